@@ -21,7 +21,8 @@ _LOCAL_NETWORKS = tuple(
     ip_network(network)
     for network in (
         *("0.0.0.0/32", "10.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12", "192.168.0.0/16"),
-        *("::/127", "fc00::/7", "fe80::/10"),
+        *("100.64.0.0/10", "224.0.0.0/4", "255.255.255.255/32"),  # carriers and VPNs; multicast; broadcast
+        *("::/127", "fc00::/7", "fe80::/10", "ff00::/8"),
     )
 )
 _IGNORED_AT_ENDS = "".join(map(chr, range(0x21))) + "\xa0\ufeff"
