@@ -52,8 +52,10 @@ def put_labels(database: Database, connection: sa.Connection, by_key: Mapping[by
     changes: Counter[tuple[int, Outcome]] = Counter()
     keys = sorted(by_key)
     for start in range(0, len(keys), _KEYS_A_QUERY):
-        for at, *old in connection.execute(_REMOVE, {"keys": keys[start : start + _KEYS_A_QUERY]}):
-            changes[int(at // MINUTE), Outcome(*old)] -= 1
+        some = {"keys": keys[start : start + _KEYS_A_QUERY]}
+        if replaced := connection.execute(_FIND, some).all():
+            changes.subtract((int(at // MINUTE), Outcome(*old)) for at, *old in replaced)
+            connection.execute(_REMOVE, some)
     rows = []
     for key in keys:
         url, label, at, served = by_key[key]
@@ -91,8 +93,7 @@ def training_labels(connection: sa.Connection, include_audit: bool) -> Iterator[
     return map(TrainingLabel._make, connection.execute(query))
 
 
-_REMOVE = (
-    labels.delete()
-    .where(labels.c.key.in_(sa.bindparam("keys", expanding=True)))
-    .returning(labels.c.at, *labels.c[Outcome._fields])
-)
+# These are two statements, since SQLite before 3.35 has no RETURNING.
+_HAS_KEY = labels.c.key.in_(sa.bindparam("keys", expanding=True))
+_FIND = sa.select(labels.c.at, *labels.c[Outcome._fields]).where(_HAS_KEY)
+_REMOVE = labels.delete().where(_HAS_KEY)
