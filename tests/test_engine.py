@@ -75,6 +75,14 @@ def test_the_order_of_rules(every_rule, url, client, expected):
     assert (decision.scores is None) == parse_url(url).is_local
 
 
+@pytest.mark.parametrize("url", ["203.0.113.7:443", "http://203.0.113.7/", "https://[2001:db8::7]:8801/?a=b"])
+def test_an_address_alone_is_allowed_whatever_the_model_says(policy_of, url):
+    scores = {parse_url(url).host: {"malware": 0.99}}
+    assert policy_of("thresholds: {block: 0.1}", scores=scores).verdict(url) == "ALLOW"
+    assert policy_of("ip_addresses: block", scores=scores).verdict(url) == "BLOCK"
+    assert policy_of({"blacklist": ["203.0.113.0/24", "2001:db8::/32"]}).verdict(url) == "BLOCK"
+
+
 def test_a_monitor_mode_keeps_what_it_would_have_said(every_rule):
     assert every_rule.decision("scored.example", "192.0.2.3").ruling[:2] == ("BLOCK", "adult")
 

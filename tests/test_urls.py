@@ -70,6 +70,8 @@ def test_limits_are_named():
             "printer a.local a.lan a.internal a.home.arpa 10.1.2.3 172.31.0.1 127.1 169.254.0.9 [fd00::1]",
         ),
         (True, "[::1] [fe80::1] [::ffff:192.168.0.1] 2130706433 intranet."),
+        (True, "100.64.0.1 100.127.255.254 224.0.0.251 239.255.255.250 255.255.255.255 [ff02::fb]"),
+        (False, "100.63.255.255 100.128.0.0 223.255.255.255"),
         (False, "a.example local.example a.milan 172.32.0.1 192.0.2.1 [2001:db8::1] 10.0.0.1.example"),
     ],
 )

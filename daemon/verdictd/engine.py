@@ -21,7 +21,7 @@ from verdictd.wrappers import possible_wrappers, targets_of
 
 _OWN_PAGE = Ruling("ALLOW", None, "local", "verdictd's own pages")
 _BY_DEFAULT = Ruling("BLOCK", None, "default")
-_BARE_ADDRESS = Ruling("BLOCK", None, "blacklist", "ip_addresses: block")
+_ANY_ADDRESS = Ruling("BLOCK", None, "blacklist", "ip_addresses: block")
 _BURIED = Ruling("BLOCK", None, "blacklist", "a link that wraps too much to judge")
 _LOCAL = Ruling("ALLOW", None, "local")
 _BY_MODEL = {(v, c): Ruling(v, c, "model") for v in VERDICTS for c in (None, *CATEGORIES)}
@@ -111,8 +111,9 @@ def _judge(
             ruling = fed[number]
         elif local:  # the model has never seen such a name
             ruling = _LOCAL
-        elif profile.block_ip_addresses and url.address is not None:
-            ruling = _BARE_ADDRESS
+        elif url.address is not None and (profile.block_ip_addresses or not url.path):
+            # An address alone is no evidence of harm: apps connect by address all day.
+            ruling = _ANY_ADDRESS if profile.block_ip_addresses else _HARMLESS
         elif max(scores) < profile.lowest_threshold:
             ruling = _HARMLESS
         else:

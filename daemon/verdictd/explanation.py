@@ -19,6 +19,8 @@ def explain(decision: Decision, model: Model) -> list[str]:
         lines.append("default: block, and no whitelist entry covers it")
     elif ruling.reason == "local":
         lines.append("a local host, which the model does not judge")
+    elif (url := decision.target or decision.url).address and not url.path:
+        lines.append("an IP address alone, which is no evidence of harm")
     else:
         lines += _model_lines(decision, model)
     if ruling.reason == "continued":

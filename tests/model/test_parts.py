@@ -1,6 +1,6 @@
 import pytest
 
-from verdictd.model.parts import ADDRESS_SUFFIX, INNER, UNKNOWN_SUFFIX, cut
+from verdictd.model.parts import INNER, NO_SITE, UNKNOWN_SUFFIX, cut
 from verdictd.urls import parse_url
 
 SUFFIXES = {"uk": 2, "co.uk": 3, "dev": 4, "pages.dev": 5, "ck": INNER, "*.ck": 6}
@@ -20,7 +20,7 @@ SUFFIXES |= {"cloud.dev": INNER, "run.cloud.dev": INNER, "*.run.cloud.dev": 7}
         ("docs.cloud.dev", ("cloud", "docs", "", 4, "cloud.dev")),
         ("app.eu.run.cloud.dev", ("app", "", "", 7, "app.eu.run.cloud.dev")),
         ("wiki.school.example", ("school", "wiki", "", UNKNOWN_SUFFIX, "school.example")),
-        ("192.0.2.1/x", ("192.0.2.1", "", "/x", ADDRESS_SUFFIX, "192.0.2.1")),
+        ("192.0.2.1/x", ("example", "", "/x", UNKNOWN_SUFFIX, NO_SITE)),
         ("printer", ("", "", "", UNKNOWN_SUFFIX, "printer")),
     ],
 )

@@ -58,6 +58,15 @@ def test_only_host_and_path_count():
     assert others == [first, first]
 
 
+def test_of_an_address_only_the_path_is_judged():
+    forms = ["{}", "{}:8801", "{}/paypal/signin/verify.php"]
+    one, other = (
+        MODEL.score([parse_url(f.format(host)) for f in forms]) for host in ("192.0.2.7", "[2001:db8::1]")
+    )
+    assert (one == other).all()
+    assert one[:2].max() < 1e-6 < 0.1 < one[2].max()
+
+
 def test_the_leading_column_holds_all_harm():
     odds = event_odds(np.log(np.array([[50, 45, 3, 1]], np.float32)), np.zeros(4))
     np.testing.assert_allclose(odds / (1 + odds), [[0.99, 0.45, 0.03, 0.01]], rtol=1e-5)

@@ -30,7 +30,9 @@ def test_the_weights_fit_their_budget():
         *("essexrowing.example", "sussexpolice.example", "scunthorpe-bowls.example"),
         *("mrs-smith-class.weebly.com", "maths-quiz.vercel.app", "chess-club.pages.dev", "janedoe.github.io"),
         *("login.microsoftonline.com/common/oauth2/authorize", "new-host.paypal.com/signin/verify.php"),
-        *("dl9.mozilla.org/pub/setup.exe", "1.1.1.1"),
+        *("dl9.mozilla.org/pub/setup.exe", "203.0.113.7/update.exe", "203.0.113.7/firmware/latest.bin"),
+        *("203.0.113.7/d/msdownload/update/software/secu/2026/10/windows10.0-kb5031356-x64_4f2a.cab",),
+        *("203.0.113.7/filestreamingservice/files/0d2a5c1e-8f3b-4a7d-9c21-6b5e4f3a2d10", "203.0.113.7/login"),
     ],
 )
 def test_good_urls_pass(url):

@@ -18,7 +18,6 @@ from xxhash import xxh3_64_hexdigest
 from verdictd.errors import UserError
 from verdictd.files import replacing
 from verdictd.model.network import LAST_KEY
-from verdictd.model.parts import ADDRESS_SUFFIX
 from verdictd.model.scorer import Model, ModelInfo
 from verdictd.vocabulary import CATEGORIES
 
@@ -107,7 +106,7 @@ def _is_sound(model: Model) -> bool:
         [(tensor.dtype.str[1:], tensor.shape) for tensor in weights] == expected
         and rows.bit_count() == 1
         and width % 4 == 0
-        and max(ADDRESS_SUFFIX, *model.suffixes.values(), 0) < suffixes
+        and max(model.suffixes.values(), default=0) < suffixes
         and weights.site_keys[-1] == LAST_KEY
         and all(np.isfinite(tensor).all() for tensor in weights if tensor.dtype.kind == "f")
         and (weights.scale[0] > 0).all()

@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 from verdictd.urls import Url
 
-#: Rows of the suffix weights that every model has.
-UNKNOWN_SUFFIX, ADDRESS_SUFFIX = 0, 1
+#: The row of the suffix weights that every model has.
+UNKNOWN_SUFFIX = 0
 #: In place of a row: no suffix itself, but longer ones end in it.
 INNER = -1
+#: An IP address is no evidence of harm. It has no site, and is read as an unremarkable name.
+NO_SITE, _PLAIN_NAME = "", "example"
 
 # Each part has its own room, so padding one can't push another out.
 _NAME, _SUB_HEAD, _SUB_TAIL, _PATH_HEAD, _PATH_TAIL = 63, 32, 16, 36, 12
@@ -44,7 +46,7 @@ def cut(urls: Sequence[Url], suffixes: Mapping[str, int]) -> Parts:
                 if len(sub) > _SUB_HEAD + _SUB_TAIL:
                     sub = sub[:_SUB_HEAD] + sub[-_SUB_TAIL:]
         else:
-            sub, name, row, site = "", host, ADDRESS_SUFFIX, host
+            sub, name, row, site = "", _PLAIN_NAME, UNKNOWN_SUFFIX, NO_SITE
         if len(path) > _PATH:
             path = path[:_PATH_HEAD] + path[-_PATH_TAIL:]
         names.append(name[:_NAME])

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64
 
 from verdictd.model.network import Floats, Weights, embed, judge, log_odds, site_terms
-from verdictd.model.parts import UNKNOWN_SUFFIX, cut
+from verdictd.model.parts import NO_SITE, UNKNOWN_SUFFIX, cut
 from verdictd.urls import Url
 from verdictd.vocabulary import CATEGORIES
 
@@ -85,15 +85,19 @@ class Model:
         suffixes = [*parts.suffixes * 3, UNKNOWN_SUFFIX, *parts.suffixes]
         *without, whole = judge(self.weights, embedded, suffixes)[:, column].tolist()
         name, site = parts.names[0], parts.sites[0]
-        texts = {"name": name, "sub-domain": parts.subs[0], "path": parts.paths[0]}
-        texts["suffix"] = "" if url.address else site[site.find(".") :]
+        texts = {"name": "" if url.address else name, "sub-domain": parts.subs[0], "path": parts.paths[0]}
+        texts["suffix"] = site[site.find(".") :]
         found = [Influence(*part, whole - rest) for part, rest in zip(texts.items(), without, strict=True)]
         found.append(Influence("known site", site, float(site_terms(self.weights, [site])[0, column])))
         moved = [influence for influence in found if influence.text and abs(influence.effect) >= 0.01]
         return sorted(moved, key=lambda influence: -abs(influence.effect))
 
     def _odds(self, urls: Sequence[Url]) -> NDArray[np.float64]:
-        return event_odds(log_odds(self.weights, cut(urls, self.suffixes)), self.weights.tilt)
+        parts = cut(urls, self.suffixes)
+        logits = log_odds(self.weights, parts)
+        if NO_SITE in parts.sites:  # of an address without a path there is nothing to judge
+            logits[[url.address is not None and not url.path for url in urls]] = _LEAST
+        return event_odds(logits, self.weights.tilt)
 
 
 def event_odds(logits: Floats, tilt: NDArray[np.float64]) -> NDArray[np.float64]:

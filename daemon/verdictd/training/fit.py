@@ -38,8 +38,11 @@ def fit(
     """
     random = np.random.default_rng(seed)
     progress("Preparing", 0)
+    train, validation = (
+        data.take([url.address is None for url in data.urls]) for data in (train, validation)
+    )
     if not len(train):
-        raise UserError("there are no labelled rows to train on")
+        raise UserError("there are no labelled rows to train on; those on IP addresses don't count")
     if base is None:
         suffixes, weights = _new(train, validation, random, progress)
     else:

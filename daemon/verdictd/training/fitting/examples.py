@@ -42,6 +42,6 @@ def made_up_sites(rows: int, random: np.random.Generator) -> Dataset:
 
 
 def real_sites(rows: int) -> Dataset:
-    """Helplines, health services and public resolvers that must never be refused."""
+    """These helplines and health services must never be refused."""
     hosts = written()["real"] if rows >= _ROWS_FOR_REAL_SITES else []
     return Dataset.of(((host, "benign") for host in hosts), MODEL_LABELLED)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verdictd.model.network import keys_of
-from verdictd.model.parts import ADDRESS_SUFFIX, UNKNOWN_SUFFIX, Parts
+from verdictd.model.parts import UNKNOWN_SUFFIX, Parts
 from verdictd.training.dataset import Dataset
 from verdictd.training.fitting.examples import expand
 from verdictd.training.fitting.suffixes import Suffixes
@@ -90,8 +90,8 @@ def mixed(rows: Rows, suffixes: Suffixes, random: np.random.Generator) -> Rows:
     """The rows, some in another guise, with new tenants for free hosting; shuffled."""
     rows = rows.plus(*_tenants(rows, suffixes, random))
     good, vice = rows.labels == BENIGN, rows.labels >= ADULT
-    threat, named = ~good & ~vice, rows.suffixes != ADDRESS_SUFFIX
-    bare, top = rows.paths == "", (rows.subs == "") & named
+    threat = ~good & ~vice
+    bare, top = rows.paths == "", rows.subs == ""
     good_paths, good_subs = rows.paths[good & ~bare], rows.subs[good & ~top]
     count = min(len(good), 20_000)
     ordinary_paths, ordinary_subs = (
@@ -105,7 +105,7 @@ def mixed(rows: Rows, suffixes: Suffixes, random: np.random.Generator) -> Rows:
         (rows.paths, bare & threat, 0.015, ordinary_paths),
         (rows.subs, vice & top, 0.02, good_subs),
         (rows.subs, top, 0.02, ordinary_subs),
-        (rows.suffixes, named & ~np.isin(rows.suffixes, suffixes.hosting), 0.02, [UNKNOWN_SUFFIX]),
+        (rows.suffixes, ~np.isin(rows.suffixes, suffixes.hosting), 0.02, [UNKNOWN_SUFFIX]),
     )
     for column, among, share, choices in swaps:
         chosen = among & (random.random(len(among)) < share)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import publicsuffixlist
 
-from verdictd.model.parts import ADDRESS_SUFFIX, INNER, UNKNOWN_SUFFIX, cut
+from verdictd.model.parts import INNER, UNKNOWN_SUFFIX, cut
 from verdictd.training.dataset import Dataset
 from verdictd.training.fitting.examples import written
 
@@ -26,7 +26,7 @@ class Suffixes(NamedTuple):
 
     @property
     def size(self) -> int:
-        return max(ADDRESS_SUFFIX, *self.rows.values()) + 1
+        return max(self.rows.values()) + 1
 
 
 def choose_suffixes(train: Dataset) -> Suffixes:
@@ -35,7 +35,7 @@ def choose_suffixes(train: Dataset) -> Suffixes:
     unlisted = sorted(set(written()["hosting"]) - set(listed))
     hosting = {*_rules(companies), *unlisted}
     names = listed + unlisted
-    numbered = _with_inner({name: number for number, name in enumerate(names, ADDRESS_SUFFIX + 1)})
+    numbered = _with_inner({name: number for number, name in enumerate(names, UNKNOWN_SUFFIX + 1)})
     parts = cut(train.urls, numbered)
     counts = Counter(dict(zip(parts.sites, parts.suffixes, strict=True)).values())
     sites = {name: counts[numbered[name]] for name in names}
@@ -53,7 +53,7 @@ def choose_suffixes(train: Dataset) -> Suffixes:
     for name in names:
         sizes[groups[name]] += sites[name]
     kept = sorted(name for name, size in sizes.items() if name and size >= _SITES_FOR_A_ROW)
-    row_of = {name: row for row, name in enumerate(kept, ADDRESS_SUFFIX + 1)}
+    row_of = {name: row for row, name in enumerate(kept, UNKNOWN_SUFFIX + 1)}
     rows = {
         name: row_of.get(groups[name]) or row_of.get(name.rpartition(".")[2], UNKNOWN_SUFFIX)
         for name in names
