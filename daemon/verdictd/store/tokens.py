@@ -92,9 +92,12 @@ def create_token(database: Database, name: str, role: str, actor: str) -> str:
     if not _NAME.fullmatch(name):
         raise UserError(f"{name[:80]!r} is no name for a token; use up to 64 letters, digits and . @ - _")
     row = {"name": name, "role": role, "digest": digest_of(token), "created_at": time.time()}
-    insert = database.insert(tokens).values(row).on_conflict_do_nothing().returning(tokens.c.name)
+    insert = database.insert(tokens).values(row).on_conflict_do_nothing()
     with database.write() as connection:
-        if name == OWNER.name or connection.scalar(insert) is None:
+        if (
+            name == OWNER.name
+            or not connection.execute(insert.execution_options(preserve_rowcount=True)).rowcount
+        ):
             raise UserError(f"there is a token named {name} already; `verdictd tokens rotate` replaces it")
         record_change(connection, actor, "token", f"Created the token {name} with the role {role}")
     return token
