@@ -1,6 +1,8 @@
-"""Writing a file so that a crash leaves the old one or the new one, never a part."""
+"""Reading a file without hanging, and writing one so that a crash leaves the old one or the new one."""
 
+import errno
 import os
+import stat
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +10,13 @@ from pathlib import Path
 from typing import IO
 
 PARTIAL_SUFFIX = ".partial"
+
+
+def open_regular(path: Path) -> IO[bytes]:
+    """Raises `OSError` for a pipe or a device, which might never answer or never end."""
+    if not stat.S_ISREG(path.stat().st_mode):
+        raise OSError(errno.EINVAL, "not a regular file", str(path))
+    return path.open("rb")
 
 
 @contextmanager

@@ -8,6 +8,7 @@ import webencodings
 import xxhash
 
 from verdictd.errors import LimitError, UserError
+from verdictd.files import open_regular
 from verdictd.lists.cache import TableCache
 from verdictd.lists.compiled import CompiledList, DamagedTableError
 from verdictd.lists.sources import files_of
@@ -78,7 +79,7 @@ class Inputs:
 
 def _read(path: Path) -> str:
     try:
-        with path.open("rb") as file:
+        with open_regular(path) as file:
             content = file.read(MAX_POLICY_BYTES + 1)
     except (OSError, ValueError) as error:
         raise _unreadable(path, error) from None

@@ -86,6 +86,10 @@ class OwnLists:
     regexes: list[tuple[str, Listings]]
     files: list[ListFile]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """What was built on first use stays behind, since a compiled regex can't be pickled."""
+        return OwnLists, (self.table, self.inline, self.regexes, self.files)
+
     def __bool__(self) -> bool:
         return bool(self.inline or self.regexes or self.files)
 
