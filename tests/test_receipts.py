@@ -44,3 +44,17 @@ def test_no_other_text_key_or_url_is_taken(asked):
     for reader, text, url in attempts:
         with pytest.raises(UserError, match="not one that this daemon gave"):
             reader.read(text, url)
+
+
+def test_an_id_fits_its_url_as_the_log_keeps_it(asked):
+    decision = asked.decision("a.example/x;jsessionid=1")
+    receipt = Receipts(KEY).issue(decision, "m", 1000)
+    for url in (decision.url, parse_url(decision.url.redacted)):
+        assert Receipts(KEY).read(receipt, url).at == 1000
+
+
+def test_a_released_id_that_signs_path_parameters_is_taken():
+    receipt = "01e8030000de2f5ce64b32505600bc00bc00bc00bc02010000006d1979aa337064f6a4808f6f24"
+    assert Receipts(KEY).read(receipt, parse_url("a.example/x;jsessionid=1")).at == 1000
+    with pytest.raises(UserError):
+        Receipts(KEY).read(receipt, parse_url("a.example/x;jsessionid=2"))

@@ -107,3 +107,21 @@ def test_the_redacted_form_holds_no_secret():
     assert parse_url("https://me:pw@site.example/a b?key=1#x").redacted == "https://site.example/a%20b"
     for inner in ("https://me:pw@site.example/a", "https%3A%2F%2Fsite.example%2Fa%3Fkey%3D1"):
         assert parse_url(f"https://a.example/{inner}").redacted == "https://a.example/https:/site.example/a"
+
+
+@pytest.mark.parametrize(
+    ("path", "kept"),
+    [
+        ("/cart;jsessionid=S3CRET?item=1", "/cart"),
+        ("/a;JSESSIONID=S3CRET;v=1/b.jsp;sid=S3CRET", "/a/b.jsp"),
+        ("/;jsessionid=S3CRET", "/"),
+        ("/cart%3Bjsessionid%3DS3CRET", "/cart"),
+        ("/(S(s3cret))/a/(X(1)F(S3-CRET))/b", "/a/b"),
+        ("/web/https://me:S3CRET@site.example/a;sid=S3CRET", "/web/https:/site.example/a"),
+        ("/wiki/Steins;Gate_(TV)/a=b", "/wiki/Steins;Gate_(TV)/a=b"),
+    ],
+)
+def test_path_parameters_are_judged_but_not_kept(path, kept):
+    url = parse_url(f"https://a.example{path}")
+    assert url.redacted == f"https://a.example{kept}"
+    assert ("s3cret" in url.path.lower()) == (path != kept)

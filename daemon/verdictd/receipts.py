@@ -35,7 +35,7 @@ class Receipts:
             _FORMAT, int(at) & 0xFFFFFFFF, next(self._serials), *(decision.scores or _NO_SCORES)
         )
         body += _facts(*ruling[:3], ruling.feed, decision.profile.enabled, model)
-        return (body + self._sign(body, decision.url)).hex()
+        return (body + self._sign(body, decision.url.host, decision.url.kept_path)).hex()
 
     def read(self, receipt: str, url: Url) -> Served:
         try:
@@ -43,7 +43,9 @@ class Receipts:
         except ValueError:
             raw = b""
         body, signature = raw[:-_SIGNATURE_BYTES], raw[-_SIGNATURE_BYTES:]
-        if raw.hex() != receipt or not hmac.compare_digest(signature, self._sign(body, url)):
+        # Ids outlive releases, and some that were given out sign the path's parameters too.
+        fitting = (self._sign(body, url.host, path) for path in (url.kept_path, url.path_with_parameters))
+        if raw.hex() != receipt or not any(hmac.compare_digest(signature, each) for each in fitting):
             raise UserError("the id is not one that this daemon gave for that URL")
         _, at, _, *scores = _HEAD.unpack_from(body)
         verdict, reason, switches = body[_HEAD.size : _HEAD.size + 3]
@@ -59,10 +61,10 @@ class Receipts:
             tuple(name for bit, name in enumerate(CATEGORIES) if switches >> bit & 1),
         )
 
-    def _sign(self, body: bytes, url: Url) -> bytes:
+    def _sign(self, body: bytes, host: str, path: str) -> bytes:
         """The query is left out, so that a URL from a log without it still fits."""
         signer = self._signer.copy()
-        signer.update(f"{len(body)} {url.host}{url.kept_path}".encode(errors="surrogateescape") + body)
+        signer.update(f"{len(body)} {host}{path}".encode(errors="surrogateescape") + body)
         return signer.digest()
 
 

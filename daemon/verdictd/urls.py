@@ -30,6 +30,8 @@ _IGNORED_WITHIN = str.maketrans("", "", "\t\r\n")
 # `host:443` names no scheme, and neither does `bank.example:x@lure.example`.
 _SCHEME = re.compile(r"([a-z][a-z0-9+.-]*(?=://)|[a-z][a-z0-9+-]*(?=:(?!\d+(?:[/\\?#]|$)))):", re.I | re.A)
 _SECRETS_WITHIN = re.compile(r"(?<=:/)[^/?]*@|\?.*", re.S)
+#: `;jsessionid=...` and its like, and the segment in which ASP.NET keeps a session: `/(S(...))`.
+_PATH_PARAMETERS = re.compile(r";[^/;=]*=[^/]*|(?<=/)\((?:[A-Z]\([^/()]*\))+\)(?![^/;])")
 _AUTHORITY = re.compile(r"[/\\]*(?:[^/\\?#]*@)?([^/\\?#]*)")
 # DNS stops at 253 bytes, and the cost of Punycode grows with the square of a label's length.
 _MAX_HOST_CHARACTERS = 2048
@@ -60,19 +62,27 @@ class Url(NamedTuple):
         return any(self.address in network for network in _LOCAL_NETWORKS)
 
     @property
-    def kept_path(self) -> str:
+    def path_with_parameters(self) -> str:
         """The path, less the credentials and query of any URL that stands within it."""
         if ":/" not in self.path:
             return self.path
         return _resolve(_SECRETS_WITHIN.sub("", self.path))
 
     @property
+    def kept_path(self) -> str:
+        """The path as it may be stored: `path_with_parameters`, less the parameters."""
+        path = self.path
+        if ";" in path or "(" in path or ":/" in path:
+            return _resolve(without_parameters(self.path_with_parameters))
+        return path
+
+    @property
     def redacted(self) -> str:
-        """The form that may be kept: no credentials, query or fragment."""
+        """The form that may be kept: no credentials, path parameters, query or fragment."""
         scheme = self.scheme or ("https" if self.port == 443 else "http")
         port = "" if self.port == _DEFAULT_PORTS.get(scheme) else f":{self.port}"
-        path = quote(self.kept_path, safe="/:@!$&'()*+,;=", errors="surrogateescape") if self.path else "/"
-        return f"{scheme}://{self.host}{port}{path}"
+        path = quote(self.kept_path, safe="/:@!$&'()*+,;=", errors="surrogateescape") if self.path else ""
+        return f"{scheme}://{self.host}{port}{path or '/'}"
 
 
 def parse_url(text: str) -> Url:
@@ -98,6 +108,11 @@ def parse_url(text: str) -> Url:
     number = int(port) if port else _DEFAULT_PORTS.get(scheme, 80)
     query = parsed.search[1:] if "?" in rest else ""
     return tuple.__new__(Url, (scheme, host, number, path, query, address))
+
+
+def without_parameters(path: str) -> str:
+    """Each segment stays in its place, though it may now be empty."""
+    return _PATH_PARAMETERS.sub("", path)
 
 
 def parse_address(text: str) -> Address:
