@@ -18,6 +18,9 @@ from verdictd.urls import Url
 #: Far more than the model reads or a person would, and it bounds the sample's size in bytes.
 SAMPLED_URL_LENGTH = 2048
 
+#: What an hour's sampled URLs have beyond this length comes out of one allowance, so a flood stays small.
+_SHORT_URL_LENGTH = 200
+_LONG_URL_ALLOWANCE = 50_000
 _SHADOW_RATE = 100
 _SHADOW_BURST = 256
 
@@ -62,7 +65,7 @@ class Observer:
     def __init__(self, seed: int | None = None) -> None:
         self._random = np.random.default_rng(seed)
         self._seen = Drained(Tally(), [])
-        self._hour = 0
+        self._hour, self._spare_characters = 0, _LONG_URL_ALLOWANCE
         #: The lowest priorities of this hour. A decision that is not among them can be in no sample.
         self._best: list[Floats] = []
         self._cutoffs = np.ones(len(STRATA))
@@ -76,15 +79,13 @@ class Observer:
             return
         if (hour := int(at // HOUR)) != self._hour:
             self._hour, self._best = hour, [np.ones(stratum.capacity) for stratum in STRATA]
-            self._cutoffs[:] = 1
+            self._cutoffs[:], self._spare_characters = 1, _LONG_URL_ALLOWANCE
         highest = np.maximum(np.maximum(scores[:, 0], scores[:, 1]), np.maximum(scores[:, 2], scores[:, 3]))
         if (local := np.isnan(highest)).any():
             highest[local], scores = 0, scores[~local]
         strata, priorities = strata_of(verdicts, highest), self._random.random(len(decisions))
         sample = [
-            Sampled(
-                priority, stratum, position, sampled_url(decisions[n]), Served.of(decisions[n], model, at)
-            )
+            Sampled(priority, stratum, position, self._url(decisions[n]), Served.of(decisions[n], model, at))
             for n, priority, stratum, position in self._draw(strata, priorities)
         ]
         traffic = np.bincount(strata, minlength=len(STRATA))
@@ -97,6 +98,11 @@ class Observer:
             return None
         seen, self._seen = self._seen, Drained(Tally(), [])
         return seen
+
+    def _url(self, decision: Decision) -> str:
+        url = sampled_url(decision)[: _SHORT_URL_LENGTH + self._spare_characters]
+        self._spare_characters -= max(0, len(url) - _SHORT_URL_LENGTH)
+        return url
 
     def _draw(self, strata: NDArray[np.intp], priorities: Floats) -> list[tuple[int, float, int, int]]:
         """The index, priority, stratum and position of each decision that enters this hour's sample."""
