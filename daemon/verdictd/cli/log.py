@@ -44,9 +44,11 @@ def export(
 @command.command()
 def erase(client: Client, state: StateOption = None, database: DatabaseOption = None) -> None:
     """Erase one client's log and continue passes. This can't be undone."""
-    from verdictd.store.visitors import Visitor, erase_visitor
+    from verdictd.store.visitors import POSTGRESQL_NOTE, Visitor, erase_visitor
 
     visitor = Visitor.parse(client)
     with existing_database(state, database) as opened:
         let_daemons_catch_up()
         print(f"Rows erased from the log: {erase_visitor(opened, visitor, actor()):,}")
+        if not opened.is_sqlite:
+            print(POSTGRESQL_NOTE, file=sys.stderr)

@@ -14,6 +14,7 @@ from verdictd.quality.sampling import HOUR, STRATA, Integers, Sampled, labelling
 from verdictd.store.database import Database, metadata
 from verdictd.store.label_counts import MINUTE
 from verdictd.store.served import SERVED, from_cells, served_columns, to_cells
+from verdictd.store.wiping import forget
 
 #: No decision's own id starts so.
 ID_PREFIX = "audit-"
@@ -76,7 +77,7 @@ def add_tally(database: Database, connection: sa.Connection, tally: Tally, now: 
 
 def prune_sample(connection: sa.Connection, oldest: float, now: float) -> None:
     """Of the time before `oldest`, only labelled items stay, and the traffic by the quarter of an hour."""
-    connection.execute(audit_sample.delete().where(_ITEM.decided_at < oldest, _ITEM.label.is_(None)))
+    forget(connection, audit_sample.delete().where(_ITEM.decided_at < oldest, _ITEM.label.is_(None)))
     _thin(connection, oldest, now)
     minute = audit_traffic.c.minute
     last_of_quarters = sa.select(sa.func.max(minute)).group_by(minute // sa.literal_column("15", sa.Integer))

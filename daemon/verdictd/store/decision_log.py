@@ -1,10 +1,19 @@
-"""The log of BLOCK and WARN decisions. It holds no credentials or query, and is kept for a stated time."""
+"""The log of BLOCK and WARN decisions. It holds no credentials or query, and is kept for a stated time.
 
+A row whose URL is empty only counts: it stands for a client's refusals of one kind, in one minute, that got
+no rows of their own.
+"""
+
+import time
+from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import sqlalchemy as sa
 
 from verdictd.store.database import Database, Serial, metadata
+from verdictd.store.documents import read_document, write_document
+from verdictd.store.wiping import forget
 
 
 def _visitor_index(name: str) -> sa.Index:
@@ -33,7 +42,14 @@ decision_log = sa.Table(
 )
 
 _COLUMNS = decision_log.c.keys()[1:]
+_ROW = decision_log.c
+#: These columns say who asked, and for what kind of site.
+_SOURCE = _ROW.client, _ROW.user_name, _ROW.category
 _DELETED_AT_ONCE = 20_000
+_READ_AT_ONCE = 100_000
+_BUSIEST = 100
+_COUNTS_LOCK = 0x6C6F67
+_TRIMMED = "log trimmed"
 
 
 def append_rows(database: Database, rows: Sequence[tuple[object, ...]]) -> None:
@@ -43,6 +59,45 @@ def append_rows(database: Database, rows: Sequence[tuple[object, ...]]) -> None:
         connection.exec_driver_sql(
             f"INSERT INTO decision_log ({', '.join(_COLUMNS)}) VALUES ({places})", rows
         )
+
+
+def add_counts(database: Database, rows: Sequence[tuple[Any, ...]]) -> None:
+    """Each adds its `repeats` to the row that is otherwise the same, or becomes that row."""
+    with database.write(_COUNTS_LOCK) as connection:
+        for *cells, repeats in rows:
+            same = dict(zip(_COLUMNS, cells, strict=False))
+            raised = decision_log.update().filter_by(**same).values(repeats=_ROW.repeats + repeats)
+            if not connection.execute(raised).rowcount:
+                connection.execute(decision_log.insert().values(**same, repeats=repeats))
+
+
+def count_rows(database: Database) -> int:
+    with database.read() as connection:
+        return connection.execute(sa.select(sa.func.count()).select_from(decision_log)).scalar_one()
+
+
+def trim(database: Database, surplus: int) -> int:
+    """Deletes that many rows: first the oldest of the busiest clients, and then the oldest of all."""
+    busiest, deleted = _busiest(database), 0
+    # The busiest are cut down to one level, though not below the next client's.
+    level = busiest.pop()[1] if len(busiest) > _BUSIEST else 1
+    total = 0
+    for number, (_, rows) in enumerate(busiest, 1):
+        total += rows
+        level = max(level, (total - surplus) // number)
+    for source, rows in busiest:
+        own = sa.and_(_ROW.url != "", *(column == cell for column, cell in zip(_SOURCE, source, strict=True)))
+        deleted += _delete_oldest(database, own, min(rows - level, surplus - deleted))
+    deleted += _delete_oldest(database, sa.true(), surplus - deleted)
+    with database.write() as connection:
+        write_document(database, connection, _TRIMMED, repr(time.time()))
+    return deleted
+
+
+def last_trimmed(database: Database) -> float:
+    """When rows were last deleted for want of room; 0 if never."""
+    with database.read() as connection:
+        return float(read_document(connection, _TRIMMED) or 0)
 
 
 def purge_before(database: Database, cutoff: float) -> None:
@@ -55,7 +110,30 @@ def delete_rows(database: Database, which: sa.ColumnElement[bool]) -> int:
     total = 0
     while True:
         with database.write() as connection:
-            removed = connection.execute(decision_log.delete().where(decision_log.c.id.in_(some))).rowcount
+            removed = forget(connection, decision_log.delete().where(decision_log.c.id.in_(some)))
         total += removed
         if removed < _DELETED_AT_ONCE:
             return total
+
+
+def _delete_oldest(database: Database, which: sa.ColumnElement[bool], rows: int) -> int:
+    if rows <= 0:
+        return 0
+    oldest = sa.select(_ROW.id).where(which).order_by(_ROW.id).limit(rows).subquery()
+    with database.read() as connection:
+        last = connection.scalar(sa.select(sa.func.max(oldest.c.id))) or 0
+    return delete_rows(database, which & (_ROW.id <= last))
+
+
+def _busiest(database: Database) -> list[tuple[tuple[Any, ...], int]]:
+    """The sources with the most rows, and one more. No transaction is long, and memory is bounded."""
+    with database.read() as connection:
+        first, last = (connection.scalar(sa.select(end(_ROW.id))) or 0 for end in (sa.func.min, sa.func.max))
+    query = sa.select(*_SOURCE, sa.func.count()).where(_ROW.url != "").group_by(*_SOURCE)
+    sources: Counter[tuple[Any, ...]] = Counter()
+    for start in range(first, last + 1, _READ_AT_ONCE):
+        with database.read() as connection:
+            stretch = connection.execute(query.where(_ROW.id.between(start, start + _READ_AT_ONCE - 1)))
+            sources.update({tuple(source): rows for *source, rows in stretch})
+        sources = Counter(dict(sources.most_common(100 * _BUSIEST)))
+    return sources.most_common(_BUSIEST + 1)

@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from verdictd.engine import Pass
 from verdictd.store.database import Database, metadata
+from verdictd.store.wiping import forget
 
 passes = sa.Table(
     "passes",
@@ -40,4 +41,4 @@ def stored_passes(connection: sa.Connection) -> dict[Pass, float]:
 
 
 def expire_passes(connection: sa.Connection, now: float) -> None:
-    connection.execute(passes.delete().where(passes.c.expires <= now))
+    forget(connection, passes.delete().where(passes.c.expires <= now))

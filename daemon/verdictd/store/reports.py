@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from verdictd.store.database import Database, Serial, metadata
+from verdictd.store.wiping import forget
 
 MAX_OPEN_REPORTS = 5000
 
@@ -69,8 +70,8 @@ def count_open(connection: sa.Connection) -> int:
 
 def close_report(connection: sa.Connection, report_id: int) -> bool:
     """Forgets it. False if it was closed already."""
-    return connection.execute(reports.delete().where(reports.c.id == report_id)).rowcount > 0
+    return forget(connection, reports.delete().where(reports.c.id == report_id)) > 0
 
 
 def expire_reports(connection: sa.Connection, cutoff: float) -> None:
-    connection.execute(reports.delete().where(reports.c.at < cutoff))
+    forget(connection, reports.delete().where(reports.c.at < cutoff))

@@ -11,14 +11,21 @@ from verdictd.errors import UserError
 from verdictd.policy.clients import identify
 from verdictd.policy.times import format_moment
 from verdictd.spreadsheet import as_text
-from verdictd.store.database import Database
+from verdictd.store.database import Database, DatabaseUnavailableError
 from verdictd.store.decision_log import decision_log, delete_rows
 from verdictd.store.history import record_change
 from verdictd.store.passes import passes
+from verdictd.store.wiping import forget, wipe
 from verdictd.text import printable
 
 _HEADINGS = "time,url,client,user,group,verdict,enforced,category,reason,rule,score,repeats\r\n"
 _EXPORTED_AT_ONCE = 2000
+_COUNTED = "(too many requests to list; counted only)"
+
+POSTGRESQL_NOTE = (
+    "PostgreSQL keeps the bytes of deleted rows until it reuses their space, and in its write-ahead log. "
+    "No query or later `verdictd state backup` holds them."
+)
 
 
 class Visitor(NamedTuple):
@@ -56,19 +63,29 @@ def export_visitor(database: Database, visitor: Visitor, actor: str) -> Iterator
             return
         piece, last = io.StringIO(), rows[-1].id
         csv.writer(piece).writerows(
-            [format_moment(at), *(as_text(cell) if isinstance(cell, str) else cell for cell in cells)]
-            for _, at, *cells in rows
+            [format_moment(at), *(as_text(c) if isinstance(c, str) else c for c in (url or _COUNTED, *cells))]
+            for _, at, url, *cells in rows
         )
         yield piece.getvalue()
 
 
 def erase_visitor(database: Database, visitor: Visitor, actor: str) -> int:
-    """Returns how many rows of the log were theirs."""
+    """Returns how many rows of the log were theirs. On SQLite, the files then hold no trace of them."""
+    try:
+        erased = _delete(database, visitor, actor)
+        if database.is_sqlite:
+            wipe(database)
+    except DatabaseUnavailableError as error:
+        raise DatabaseUnavailableError(
+            f"could not finish erasing: {error}. Some of that client's history may still be in the "
+            "database's files; put that right and erase again"
+        ) from None
+    return erased
+
+
+def _delete(database: Database, visitor: Visitor, actor: str) -> int:
     erased = delete_rows(database, visitor.in_log)
     with database.write() as connection:
-        connection.execute(passes.delete().where(visitor.is_in(passes.c.address, passes.c.user_name)))
+        forget(connection, passes.delete().where(visitor.is_in(passes.c.address, passes.c.user_name)))
         record_change(connection, actor, "privacy", f"Erased one client's log ({erased:,} rows)")
-    if database.is_sqlite:  # the rows are overwritten in the file, but its write-ahead log still has them
-        with database.engine.connect() as connection:
-            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
     return erased
