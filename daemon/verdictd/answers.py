@@ -4,26 +4,21 @@ from typing import Any
 
 from verdictd.decisions import Decision
 from verdictd.engine import Snapshot
-from verdictd.errors import UserError
 from verdictd.receipts import Receipts
 
 
-def answer(
-    outcome: Decision | UserError, snapshot: Snapshot, receipts: Receipts, at: float
-) -> dict[str, Any]:
-    if not isinstance(outcome, Decision):
-        return {"error": str(outcome)}
-    request, _, verdict, ruling, scores, profile, target = outcome
+def answer(decision: Decision, snapshot: Snapshot, receipts: Receipts, at: float) -> dict[str, Any]:
+    request, _, verdict, ruling, scores, profile, target = decision
     model = snapshot.model.version
     by_category = None
     if scores is not None:
         phishing, malware, adult, gambling = scores
         by_category = {"phishing": phishing, "malware": malware, "adult": adult, "gambling": gambling}
     body: dict[str, Any] = {
-        "id": receipts.issue(outcome, model, at),
+        "id": receipts.issue(decision, model, at),
         "verdict": verdict,
-        "category": outcome.category,
-        "score": outcome.score,
+        "category": decision.category,
+        "score": decision.score,
         "scores": by_category,
         "reason": ruling.reason,
         "rule": ruling.rule,

@@ -18,6 +18,12 @@ class Request(NamedTuple):
     groups: tuple[str, ...] = ()
 
 
+class Tunnel(Request):
+    """This request is for an HTTPS tunnel that the proxy does not inspect, so no page can be shown."""
+
+    __slots__ = ()
+
+
 class Ruling(NamedTuple):
     """What the policy says of a URL, whether or not that is enforced."""
 
@@ -34,7 +40,7 @@ class Ruling(NamedTuple):
 class Decision(NamedTuple):
     request: Request
     url: Url
-    #: What is served. ALLOW in place of the ruling's verdict under a monitor mode or a continue pass.
+    #: What is served: the ruling's verdict, unless `enforcement` lets the request through.
     verdict: Verdict
     ruling: Ruling
     #: In the order of `CATEGORIES`. None for a local host.

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from verdictd.decisions import Decision, Request, Ruling
+from verdictd.enforcement import why_let_through
 from verdictd.errors import UserError
 from verdictd.model.scorer import Model
 from verdictd.policy.clients import identify
@@ -120,7 +121,7 @@ def _judge(
             ruling = _BY_MODEL[profile.judge(scores)]
             if ruling.verdict == "WARN" and _has_pass(snapshot, request, url, profile, scores, now):
                 ruling = ruling._replace(reason="continued")
-        verdict = "ALLOW" if ruling.verdict == "ALLOW" else _enforced(ruling, profile)
+        verdict = "ALLOW" if ruling.verdict == "ALLOW" else _served(request, ruling, profile, scores)
         decisions.append(
             tuple.__new__(Decision, (request, url, verdict, ruling, None if local else scores, profile, None))
         )
@@ -146,10 +147,8 @@ def _has_pass(
     )
 
 
-def _enforced(ruling: Ruling, profile: Profile) -> Verdict:
-    if ruling.reason == "continued" or profile.mode == "monitor":
-        return "ALLOW"
-    return "ALLOW" if profile.mode == "monitor-model" and ruling.reason == "model" else ruling.verdict
+def _served(request: Request, ruling: Ruling, profile: Profile, scores: list[float] | None) -> Verdict:
+    return "ALLOW" if why_let_through(request, ruling, profile, scores) else ruling.verdict
 
 
 def _judge_targets(snapshot: Snapshot, decisions: list[Decision], wrappers: set[int], now: float) -> None:
@@ -158,7 +157,8 @@ def _judge_targets(snapshot: Snapshot, decisions: list[Decision], wrappers: set[
     for number in wrappers:
         outer = decisions[number]
         if (targets := targets_of(outer.url)) is None:
-            decisions[number] = outer._replace(verdict=_enforced(_BURIED, outer.profile), ruling=_BURIED)
+            verdict = _served(outer.request, _BURIED, outer.profile, outer.scores)
+            decisions[number] = outer._replace(verdict=verdict, ruling=_BURIED)
         else:
             wrapped += [(outer.request, target, outer.profile, number) for target in targets]
     if wrapped:

@@ -81,11 +81,13 @@ class Checker:
     def write_json(self, urls: list[str], now: float) -> None:
         lines = []
         for outcome in self._decide(urls, now, self._snapshot):
-            body = answer(outcome, self._snapshot, self._receipts, now)
             if isinstance(outcome, UserError):
                 self.met_errors = True
-            elif self._explains:
-                body["explanation"] = explain(outcome, self._snapshot.model)
+                body: dict[str, Any] = {"error": str(outcome)}
+            else:
+                body = answer(outcome, self._snapshot, self._receipts, now)
+                if self._explains:
+                    body["explanation"] = explain(outcome, self._snapshot.model)
             lines.append(orjson.dumps(body, option=orjson.OPT_APPEND_NEWLINE))
         sys.stdout.buffer.write(b"".join(lines))
 

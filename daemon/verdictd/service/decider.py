@@ -2,29 +2,31 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from verdictd.decisions import Decision, Request
+from verdictd.enforcement import EngineError, Outcome, Undecided
 from verdictd.engine import Snapshot, decide
-from verdictd.errors import UserError
 from verdictd.receipts import Receipts
 from verdictd.service.tally import Tally
 
 log = logging.getLogger(__name__)
 
 #: Is given the fields of `Decided`.
-Reply = Callable[[Decision | UserError, Snapshot, float], None]
+Reply = Callable[[Outcome, Snapshot, float], None]
 
 # One turn of the event loop does no more of a large batch than this, so single requests get in between.
 _SMALL_BATCH, _SLICE_ITEMS = 64, 256
 _SLICE_CHARACTERS = 2**17
+_SECONDS_BETWEEN_TRACEBACKS = 10
 
 
 class Decided(NamedTuple):
-    outcome: Decision | UserError
+    outcome: Outcome
     snapshot: Snapshot
     at: float
 
@@ -37,6 +39,7 @@ class Decider:
         self._requests: list[Request] = []
         self._replies: list[Reply] = []
         self._since = 0.0
+        self._quiet_until = -math.inf
         self._turn = asyncio.Lock()
 
     def use_key(self, key: bytes) -> None:
@@ -57,7 +60,7 @@ class Decider:
 
     async def decide_many(
         self, requests: Sequence[Request], snapshot: Snapshot, at: float
-    ) -> AsyncIterator[list[Decision | UserError]]:
+    ) -> AsyncIterator[list[Outcome]]:
         """A slice at a time, in order."""
         start = 0
         while start < len(requests):
@@ -67,7 +70,7 @@ class Decider:
             if len(requests) > _SMALL_BATCH or len(piece) < len(requests):
                 async with self._turn:  # large batches take turns with each other, too
                     await asyncio.sleep(0)
-            since, outcomes = time.perf_counter(), decide(snapshot, piece, at)
+            since, outcomes = time.perf_counter(), self._outcomes(snapshot, piece, at)
             self.tally.add(outcomes, snapshot.model.version, at, time.perf_counter() - since)
             yield outcomes
             start += len(piece)
@@ -75,17 +78,39 @@ class Decider:
     def _decide_waiting(self) -> None:
         requests, replies, snapshot, at = self._requests, self._replies, self.snapshot, time.time()
         self._requests, self._replies = [], []
-        try:
-            outcomes = decide(snapshot, requests, at)
-        except Exception:  # a fault of ours must fail these requests, not leave them waiting
-            log.exception("Deciding failed")
-            outcomes = [UserError("the request could not be decided; the daemon's log says why")] * len(
-                requests
-            )
+        outcomes = self._outcomes(snapshot, requests, at)
         seconds = time.perf_counter() - self._since
-        for reply, outcome in zip(replies, outcomes, strict=True):
-            reply(outcome, snapshot, at)
+        for number, reply in enumerate(replies):
+            try:
+                reply(outcomes[number], snapshot, at)
+            except Exception:  # it must leave neither this request nor the others waiting
+                outcomes[number] = self._failed(snapshot, requests[number], at)
+                reply(outcomes[number], snapshot, at)
         self.tally.add(outcomes, snapshot.model.version, at, seconds)
+
+    def _outcomes(self, snapshot: Snapshot, requests: Sequence[Request], at: float) -> list[Outcome]:
+        """Every route's requests come through here. A fault of ours fails only those that cause it."""
+        try:
+            results = decide(snapshot, requests, at)
+        except Exception:
+            failed = self._failed(snapshot, requests[0], at)
+            if len(requests) == 1:
+                return [failed]
+        else:
+            if {*map(type, results)} == {Decision}:
+                return cast(list[Outcome], results)
+            return [
+                result if isinstance(result, Decision) else Undecided.of(result, request, snapshot.policy, at)
+                for request, result in zip(requests, results, strict=True)
+            ]
+        return [self._outcomes(snapshot, [request], at)[0] for request in requests]
+
+    def _failed(self, snapshot: Snapshot, request: Request, at: float) -> Undecided:
+        """Logs the exception that is being handled, though not at the rate at which requests come."""
+        if time.monotonic() >= self._quiet_until:
+            self._quiet_until = time.monotonic() + _SECONDS_BETWEEN_TRACEBACKS
+            log.exception("Deciding failed")
+        return Undecided.of(EngineError(), request, snapshot.policy, at)
 
 
 def _settle(future: asyncio.Future[Decided], *decided: object) -> None:

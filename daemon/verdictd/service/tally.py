@@ -15,7 +15,7 @@ import numpy as np
 import orjson
 
 from verdictd.decisions import Decision
-from verdictd.errors import UserError
+from verdictd.enforcement import Outcome, why_let_through
 from verdictd.policy.clients import identify
 from verdictd.quality.observer import Observer
 from verdictd.text import printable
@@ -59,7 +59,7 @@ class Tally:
         self._unobserved: tuple[list[Decision], bytearray, array[float]] = [], bytearray(), array("d")
         self._second, self._model = 0, ""
 
-    def add(self, outcomes: list[Decision | UserError], model: str, at: float, seconds: float) -> None:
+    def add(self, outcomes: list[Outcome], model: str, at: float, seconds: float) -> None:
         if int(at) != self._second or model != self._model or len(self._unobserved[0]) >= _OBSERVE_AT:
             self._observe()
             self._second, self._model = int(at), model
@@ -68,7 +68,7 @@ class Tally:
         report.seconds += seconds * len(outcomes)
         for outcome in outcomes:
             if not isinstance(outcome, Decision):
-                self.count("refused_requests", "unreadable_url")
+                self.count("refused_requests", "engine_fault" if outcome.is_our_fault else "unreadable_url")
                 continue
             kind = verdict, _, reason = outcome.ruling[:3]
             kinds[kind] += 1
@@ -101,8 +101,12 @@ class Tally:
     def _add_refusal(self, decision: Decision) -> None:
         request, url, served, (verdict, category, reason, rule, _, _), _, profile, target = decision
         report = self._report
-        if served == "ALLOW" and reason != "continued":
-            self.count("unenforced_decisions", verdict)
+        if served == "ALLOW":
+            why = why_let_through(request, decision.ruling, profile, decision.scores)
+            if why == "monitor":
+                self.count("unenforced_decisions", verdict)
+            elif why == "tunnel":
+                self.count("unseen_warnings")
         client, user = _visitor(request.client, request.user)
         row = (
             self._second,

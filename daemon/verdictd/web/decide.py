@@ -7,12 +7,13 @@ import orjson
 from aiohttp import web
 
 from verdictd.answers import answer
-from verdictd.decisions import Request
+from verdictd.decisions import Decision, Request
+from verdictd.enforcement import Undecided
 from verdictd.errors import LimitError, UserError
 from verdictd.service.decider import Decider
 from verdictd.vocabulary import MAX_BATCH_ITEMS
 from verdictd.web.quick import QuickOk
-from verdictd.web.replies import encoded_reply, read_json
+from verdictd.web.replies import encoded_reply, error_reply, read_json, status_of
 
 JSON_TYPE = b"Content-Type: application/json\r\n"
 _MAX_NAME_LENGTH = 1024
@@ -25,8 +26,8 @@ async def decide_one(http: web.BaseRequest, decider: Decider) -> web.StreamRespo
     else:
         fields = {**http.query, "groups": http.query.getall("groups", [])}
     outcome, snapshot, at = await decider.decide(request_from(fields))
-    if isinstance(outcome, UserError):
-        raise outcome
+    if isinstance(outcome, Undecided):
+        return error_reply(outcome.error)
     return QuickOk(JSON_TYPE, orjson.dumps(answer(outcome, snapshot, decider.receipts, at)))
 
 
@@ -45,14 +46,21 @@ async def decide_batch(http: web.BaseRequest, decider: Decider) -> web.Response:
             requests.append(Request(""))
             faults[number] = error.with_traceback(None)
     snapshot, receipts, at = decider.snapshot, decider.receipts, time.time()
-    pieces, done = [], 0
+    pieces, done, failure = [], 0, None
     async for outcomes in decider.decide_many(requests, snapshot, at):
-        answers = [
-            answer(faults.get(n, each), snapshot, receipts, at) for n, each in enumerate(outcomes, done)
-        ]
+        answers = []
+        for number, outcome in enumerate(outcomes, done):
+            if isinstance(outcome, Decision):
+                answers.append(answer(outcome, snapshot, receipts, at))
+            else:
+                answers.append({"error": str(faults.get(number, outcome.error))})
+                failure = outcome.error if outcome.is_our_fault else failure
         pieces.append(orjson.dumps(answers)[1:-1])
         done += len(outcomes)
-    return encoded_reply(b'{"decisions":[%s]}' % b",".join(pieces))
+    decisions = b'"decisions":[%s]' % b",".join(pieces)
+    if failure:  # the status says whose fault it was, and the other items still have their decisions
+        return encoded_reply(b'{"error":%s,%s}' % (orjson.dumps(str(failure)), decisions), status_of(failure))
+    return encoded_reply(b"{%s}" % decisions)
 
 
 def request_from(fields: Any) -> Request:

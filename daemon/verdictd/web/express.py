@@ -15,6 +15,7 @@ from aiohttp.http import HttpProcessingError, HttpRequestParser
 
 from verdictd.answers import answer
 from verdictd.decisions import Decision
+from verdictd.enforcement import Outcome
 from verdictd.engine import Snapshot
 from verdictd.errors import UserError
 from verdictd.service.decider import Decider
@@ -65,11 +66,13 @@ class Express:
         self._decider.submit(request, self._reply)
         return True
 
-    def _reply(self, outcome: Decision | UserError, snapshot: Snapshot, at: float) -> None:
+    def _reply(self, outcome: Outcome, snapshot: Snapshot, at: float) -> None:
         self._is_waiting = False
         if not self._transport.is_closing():
-            body = orjson.dumps(answer(outcome, snapshot, self._decider.receipts, at))
-            status = 200 if isinstance(outcome, Decision) else status_of(outcome)
+            if isinstance(outcome, Decision):
+                status, body = 200, orjson.dumps(answer(outcome, snapshot, self._decider.receipts, at))
+            else:
+                status, body = status_of(outcome.error), orjson.dumps({"error": str(outcome.error)})
             self._transport.write(
                 head_template(status, int(at), HttpVersion11, True) % (JSON_TYPE, len(body), body)
             )

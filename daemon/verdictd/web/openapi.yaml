@@ -18,6 +18,9 @@ paths:
           description: The decision, whatever its verdict.
           content: {application/json: {schema: {$ref: "#/components/schemas/Decision"}}}
         4XX: &refused {$ref: "#/components/responses/Refused"}
+        "500": &fault
+          description: A fault of verdictd's own. A batch still has `decisions`, with an error for each item that failed.
+          content: {application/json: {schema: {type: object, required: [error], properties: {error: {type: string}}}}}
         "503": &later {$ref: "#/components/responses/Later"}
     get:
       summary: Decide about one URL
@@ -54,6 +57,7 @@ paths:
                     items:
                       oneOf: [{$ref: "#/components/schemas/Decision"}, {$ref: "#/components/schemas/Error"}]
         4XX: *refused
+        "500": *fault
         "503": *later
 
   /v1/auth/nginx:
@@ -69,6 +73,8 @@ paths:
         "403":
           description: BLOCK, WARN, or a URL that can't be read.
           headers: {X-Verdict: {schema: {enum: [BLOCK, WARN]}}}
+        "500":
+          description: A fault of verdictd's own. Under `monitor`, this and a URL that can't be read get 200.
 
   /v1/auth/forwarded:
     get:

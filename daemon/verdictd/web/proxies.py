@@ -4,7 +4,8 @@ from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 
-from verdictd.decisions import Decision, Request
+from verdictd.decisions import Request
+from verdictd.enforcement import Undecided
 from verdictd.service.decider import Decided, Decider
 from verdictd.service.settings import Settings
 from verdictd.web.pages.address import RELAYED
@@ -18,6 +19,9 @@ Route = Callable[[web.BaseRequest, Decider], Awaitable[web.StreamResponse]]
 
 _ENVOY = "/v1/auth/envoy"
 _ALLOWED = b"X-Verdict: ALLOW\r\n"
+_NOT_WORKING = (
+    "The web filter is not working just now, so it could not check this page. Please try again later."
+)
 
 
 class ProxyRoutes:
@@ -38,8 +42,8 @@ class ProxyRoutes:
         """No body, or nginx would close the connection. It fetches the page with the ticket."""
         request = Request(whole_url(_only(http, "X-Original-URL")), _only(http, "X-Real-IP"))
         outcome, snapshot, at = await decider.decide(request)
-        if not isinstance(outcome, Decision):
-            return web.Response(status=403, headers={"X-Verdict": "BLOCK"})
+        if isinstance(outcome, Undecided):
+            return self._without_decision(outcome, with_page=False)
         if outcome.verdict == "ALLOW":
             return QuickOk(_ALLOWED)
         headers: dict[str, str] = {"X-Verdict": outcome.verdict}
@@ -61,14 +65,21 @@ class ProxyRoutes:
     def _with_page(self, decided: Decided, decider: Decider) -> web.StreamResponse:
         """For proxies that hand a refusal to the client as it is."""
         outcome, snapshot, at = decided
-        if not isinstance(outcome, Decision):
-            reply = self._pages.notice("unreadable", 403)
-            reply.headers["X-Verdict"] = "BLOCK"
-            return reply
+        if isinstance(outcome, Undecided):
+            return self._without_decision(outcome, with_page=True)
         if outcome.verdict == "ALLOW":
             return QuickOk(_ALLOWED)
         ticket = Ticket.of(outcome, snapshot, decider.receipts, at)
         return self._pages.refusal(ticket, seal(ticket, decider.key) if self._has_listener else None, RELAYED)
+
+    def _without_decision(self, outcome: Undecided, *, with_page: bool) -> web.StreamResponse:
+        if outcome.is_let_through:
+            return QuickOk(_ALLOWED)
+        if outcome.is_our_fault:
+            return web.Response(status=500, text=_NOT_WORKING if with_page else None)
+        reply = self._pages.notice("unreadable", 403) if with_page else web.Response(status=403)
+        reply.headers["X-Verdict"] = "BLOCK"
+        return reply
 
 
 def _only(http: web.BaseRequest, name: str) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 import orjson
 from aiohttp import web
 
+from verdictd.enforcement import EngineError
 from verdictd.errors import LimitError, UserError
 from verdictd.vocabulary import MAX_BATCH_ITEMS, MAX_BODY_BYTES
 
@@ -25,12 +26,14 @@ def encoded_reply(body: bytes, status: int = 200, headers: dict[str, str] | None
     return web.Response(body=body, status=status, headers=_JSON if headers is None else _JSON | headers)
 
 
-def status_of(error: UserError) -> int:
+def status_of(error: UserError | EngineError) -> int:
+    if isinstance(error, EngineError):
+        return 500
     return 413 if isinstance(error, LimitError) else 400
 
 
-def error_reply(error: UserError | web.HTTPException) -> web.Response:
-    if isinstance(error, UserError):
+def error_reply(error: UserError | EngineError | web.HTTPException) -> web.Response:
+    if isinstance(error, UserError | EngineError):
         return json_reply({"error": str(error)}, status_of(error))
     kept = {name: value for name, value in error.headers.items() if name.lower() != "content-type"}
     return json_reply({"error": error.text}, error.status, kept)

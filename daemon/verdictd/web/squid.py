@@ -12,9 +12,10 @@ from urllib.parse import unquote
 
 from aiohttp import web
 
-from verdictd.decisions import Decision, Request
+from verdictd.decisions import Request, Tunnel
+from verdictd.enforcement import Outcome, Undecided, forces_safe_search
 from verdictd.engine import Snapshot
-from verdictd.errors import LimitError, UserError
+from verdictd.errors import LimitError
 from verdictd.policy.profile import Profile
 from verdictd.service.decider import Decider
 from verdictd.vocabulary import MAX_BATCH_ITEMS
@@ -55,39 +56,36 @@ class _Batch:
     async def answer(self, lines: list[str]) -> bytes:
         answers: list[str] = []
         requests: list[Request] = []
-        #: Where each request's answer stands, and whether it is for a tunnel.
-        places: list[tuple[int, bool]] = []
+        #: Where each request's answer stands.
+        places: list[int] = []
         for line in lines:
             fields = line.strip(" \r").split(" ")
             channel = f"{fields.pop(0)} " if fields[0].isdigit() and fields[0].isascii() else ""
             fields += _PADDING
             is_new = not self._has_server_names or _use_server_name(fields)
-            request, is_tunnel = _request(fields, self._has_groups)
+            request = _request(fields, self._has_groups)
             if is_new:
                 requests.append(request)
-                places.append((len(answers), is_tunnel))
+                places.append(len(answers))
                 answers.append(channel)
             else:
                 answers.append(channel + _let_through(self._snapshot.policy.profiles([request], self._at)[0]))
         waiting = iter(places)
         async for outcomes in self._decider.decide_many(requests, self._snapshot, self._at):
-            for outcome, (place, is_tunnel) in zip(outcomes, waiting, strict=False):
-                answers[place] += self._result(outcome, is_tunnel)
+            for outcome, place in zip(outcomes, waiting, strict=False):
+                answers[place] += self._result(outcome)
         return "\n".join([*answers, ""]).encode()
 
-    def _result(self, outcome: Decision | UserError, is_tunnel: bool) -> str:
-        if not isinstance(outcome, Decision):
-            return "OK verdictd=BLOCK"
+    def _result(self, outcome: Outcome) -> str:
+        if isinstance(outcome, Undecided):
+            if outcome.is_let_through:
+                return "ERR"
+            return "OK verdictd=unavailable" if outcome.is_our_fault else "OK verdictd=BLOCK"
         decider, own_pages = self._decider, self._snapshot.own_pages
         if outcome.verdict == "ALLOW":
             if outcome.ruling.reason == "local" and (outcome.url.host, outcome.url.port) in own_pages:
                 return f"ERR verdictd_visitor={seal(Visitor.of(outcome.request, self._at), decider.key)}"
             return _let_through(outcome.profile)
-        if is_tunnel and outcome.verdict == "WARN":
-            warned = outcome.profile.warned(outcome.scores or ())
-            if not any(treatment.warn_blocks_tunnel for treatment in warned):
-                decider.tally.count("unseen_warnings")
-                return _let_through(outcome.profile)
         if not own_pages:
             return f"OK verdictd={outcome.verdict}"
         ticket = seal(Ticket.of(outcome, self._snapshot, decider.receipts, self._at), decider.key)
@@ -95,7 +93,7 @@ class _Batch:
 
 
 def _let_through(profile: Profile) -> str:
-    return "ERR verdictd_safe_search=yes" if profile.safe_search and profile.mode != "monitor" else "ERR"
+    return "ERR verdictd_safe_search=yes" if forces_safe_search(profile) else "ERR"
 
 
 def _use_server_name(fields: list[str]) -> bool:
@@ -108,8 +106,8 @@ def _use_server_name(fields: list[str]) -> bool:
     return True
 
 
-def _request(fields: list[str], has_groups: bool) -> tuple[Request, bool]:
-    """And whether it is for a tunnel, of which Squid knows only `host:port`."""
+def _request(fields: list[str], has_groups: bool) -> Request:
+    """Of a tunnel, Squid knows only `host:port`."""
     url, client, user = fields[:3]
     if "%" in url:
         url = unquote(url, errors="surrogateescape")
@@ -122,7 +120,7 @@ def _request(fields: list[str], has_groups: bool) -> tuple[Request, bool]:
         else:  # `%ul` leaves the spaces in a name as they are, and "Ann Lee" must not pass for "Ann"
             user = " ".join(fields[2:]).rstrip(" -")
     who = None if client == "-" else _text(client), None if user == "-" else _text(user)
-    return tuple.__new__(Request, (url, *who, groups)), is_tunnel
+    return tuple.__new__(Tunnel if is_tunnel else Request, (url, *who, groups))
 
 
 def _text(field: str) -> str:
