@@ -4,13 +4,15 @@ import signal
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
 from urllib.parse import quote
 
 import pytest
 
 from tests.support.daemon import RULES_ONLY, VERDICTD, RunningDaemon, verdictd
 from tests.support.needs import eventually, free_port
+from tests.support.proxies import is_listening
 from tests.support.web import Origin
 
 POLICY = f"""{RULES_ONLY}
@@ -112,7 +114,7 @@ def test_a_flood_is_answered_in_order(daemon, line):
 )
 def test_without_a_daemon(options, result):
     lines, expected = b"1 a.example:443 -\n2 b.example:443 -\n", [f"1 {result}", f"2 {result}"]
-    assert answers(f"http://127.0.0.1:{free_port()}", lines, *options) == expected
+    assert answers(f"http://127.0.0.1:{free_port()}", lines, "--timeout", "0.1", *options) == expected
     with socket.create_server(("127.0.0.1", 0)) as silent:
         assert (
             answers(f"127.0.0.1:{silent.getsockname()[1]}", lines, "--timeout", "0.1", *options) == expected
@@ -122,7 +124,7 @@ def test_without_a_daemon(options, result):
 
 
 def test_a_restart_between_two_requests_costs_neither(daemon):
-    with helper(daemon.url) as ask:
+    with helper(daemon.url, "--timeout", "2") as ask:
         assert ask("1 good.example:443 -") == "1 ERR"
         daemon.stop()
         daemon.start()
@@ -131,6 +133,35 @@ def test_a_restart_between_two_requests_costs_neither(daemon):
         eventually(lambda: ask("3 good.example:443 -") == "3 OK verdictd=unavailable")
         daemon.start()
         assert ask("4 good.example:443 -") == "4 ERR"
+
+
+def test_a_start_may_take_longer_than_the_time_out(daemon):
+    with helper(daemon.url, "--timeout", "1") as ask, ThreadPoolExecutor() as pool:
+        assert ask("1 good.example:443 -") == "1 ERR"
+        daemon.stop()
+        daemon.launch()
+        eventually(lambda: is_listening(daemon.port))
+        daemon.process.send_signal(signal.SIGSTOP)
+        try:
+            assert "Serving policy" not in daemon.log
+            answer = pool.submit(ask, "2 good.example:443 -")
+            assert not wait([answer], 1.5).done
+        finally:
+            daemon.process.send_signal(signal.SIGCONT)
+        assert answer.result() == "2 ERR"
+
+
+def test_requests_do_not_each_wait_for_a_hung_daemon():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        with helper(f"127.0.0.1:{silent.getsockname()[1]}", "--timeout", "1") as ask:
+            assert {ask("good.example:443 -") for _ in range(20)} == {"OK verdictd=unavailable"}
+        silent.setblocking(False)
+        tries = 0
+        with suppress(BlockingIOError):
+            while True:
+                silent.accept()[0].close()
+                tries += 1
+    assert 2 <= tries < 10
 
 
 @pytest.mark.parametrize("url", ["ftp://a.example", "http://", "http://a.example:port", "http://a..example"])

@@ -3,21 +3,27 @@
 import base64
 import functools
 import os
+import re
 import select
 import signal
 import socket
 import ssl
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor, as_completed, wait
 from contextlib import ExitStack, suppress
+from pathlib import Path
+from urllib.parse import unquote
 
 import psutil
 import pytest
 
 from tests.support.needs import eventually
 from tests.support.school import POLICY, School
-from tests.support.web import form_on
+from tests.support.web import Origin, form_on
 
 EVERY_FILE = ["squid.conf", "squid-peek.conf", "squid-bump.conf"]
+#: The files as they were released, which an upgrade leaves in /etc/squid.
+RELEASED = Path(__file__).with_name("squid-0.1.0")
 
 
 @pytest.fixture(scope="module")
@@ -147,6 +153,67 @@ def test_the_api_and_tunnels_to_the_pages_are_denied(school, squid):
                 assert b"aiohttp" not in link.recv(4096)
 
 
+@pytest.mark.parametrize("name", EVERY_FILE)
+def test_other_services_on_loopback_are_closed(school, name, monkeypatch):
+    for host, address in {"four": "127.0.0.1", "six": "::1", "zero": "0.0.0.0"}.items():
+        monkeypatch.setitem(school.hosts, f"{host}.good.example", address)
+    hosts = ["127.0.0.1", "127.0.0.9", "127.1", "2130706433", "0.0.0.0", "[::1]", "[::]"]
+    hosts += ["[::ffff:127.0.0.1]", "four.good.example", "six.good.example", "zero.good.example"]
+    with ExitStack() as stack:
+        service = stack.enter_context(Origin("private"))
+        others = [
+            stack.enter_context(socket.create_server((address, service.port), family=family))
+            for address, family in [("127.0.0.9", socket.AF_INET), ("::1", socket.AF_INET6)]
+        ]
+        tunnels = {"acl Safe_ports": f"acl SSL_ports port {service.port}\nacl Safe_ports"}
+        squid = stack.enter_context(school.squid(name, tunnels))
+        pupil = school.client(squid, "127.0.1.1")
+        for host in hosts:
+            assert pupil.get(f"http://{host}:{service.port}/").status in (302, 403), host
+            with socket.create_connection(("127.0.0.1", squid.port), 10) as link:
+                link.sendall(f"CONNECT {host}:{service.port} HTTP/1.1\r\n\r\n".encode())
+                if b" 200 " in link.recv(4096):
+                    link.sendall(b"GET / HTTP/1.0\r\n\r\n")
+                    with suppress(ConnectionResetError):
+                        link.recv(4096)
+        if name != "squid.conf":
+            assert pupil.get(f"https://good.example:{service.port}/").status == 403
+            pupil.get(
+                f"https://six.good.example:{service.port}/", {"Host": f"good.example:{school.secure.port}"}
+            )
+        assert (service.asked, select.select(others, [], [], 0)[0]) == ([], [])
+        assert pupil.get(school.pages).status == 200
+
+
+@pytest.mark.parametrize("name", EVERY_FILE)
+def test_the_released_files_still_refuse(school, name):
+    with school.squid(RELEASED / name) as squid:
+        pupil = school.client(squid)
+        for make_url in (school.http, school.https):
+            assert pupil.get(make_url("good.example")).status == 200
+            for host in ("bad.example", "iffy.example"):
+                assert pupil.visit(make_url(host)).status == 403
+        assert pupil.visit(school.http("bad.example")).headers["X-Verdict"] == "BLOCK"
+        assert "iffy.example" in pupil.visit(school.pages).text
+
+
+def test_no_note_has_a_name_that_squid_6_warns_of(school):
+    with school.squid(
+        "squid.conf",
+        {"coredump_dir": "logformat notes %note\naccess_log stdio:notes.log notes\ncoredump_dir"},
+    ) as squid:
+        junior = school.client(squid, "127.0.1.2")
+        junior.get(school.http("good.example"))
+        junior.visit(school.http("bad.example"))
+        notes = squid.folder / "notes.log"
+        eventually(lambda: "visitor" in notes.read_text())
+        names = set(re.findall(r"(\w+):", unquote(notes.read_text())))
+        assert names - {"message", "verdictd_safe_search"} == {  # Squid's own, and one that the file sets
+            f"verdictd{name}_" for name in ("", "_page", "_visitor", "_safe_search")
+        }
+        assert "annotation" not in squid.log
+
+
 def test_a_client_cannot_choose_what_is_judged(school, squid):
     pupil, port = school.client(squid), school.origin.port
     claims = {
@@ -229,20 +296,50 @@ def test_users_and_directory_groups(school, name):
         assert bob.get(school.http("iffy.example")).status == 302
 
 
-def test_the_daemon_down(school, squids):
-    pupils = [school.client(squids(name)) for name in EVERY_FILE]
+def test_the_daemon_down(school):
     urls = (
         school.http("good.example"),
         school.https("good.example"),
         school.https("bank.example"),
         school.pages,
     )
-    with school.squid("squid.conf", {"--on-error block": "--on-error allow"}) as lenient:
+    with ExitStack() as stack:
+
+        def client(name, on_error="block"):
+            changes = {"--on-error block": f"--on-error {on_error} --timeout 0.5"}
+            return school.client(stack.enter_context(school.squid(name, changes)))
+
+        pupils = [client(name) for name in (*EVERY_FILE, RELEASED / "squid.conf")]
+        lenient = client("squid.conf", "allow")
         school.daemon.stop()
         try:
             assert {pupil.get(url).status for pupil in pupils for url in urls} == {403}
-            assert school.client(lenient).get(school.http("bad.example")).status == 200
+            pages = [pupil.get(urls[0]) for pupil in pupils[:3]]
+            pages += [pupil.get(urls[1]) for pupil in pupils[1:3]]
+            assert all("<h1>The web filter is unavailable" in page.text for page in pages)
+            assert lenient.get(school.http("bad.example")).status == 200
         finally:
             school.daemon.start()
         eventually(lambda: {pupil.get(url).status for pupil in pupils for url in urls} == {200})
-        assert school.client(lenient).get(school.http("bad.example")).status == 302
+        assert lenient.get(school.http("bad.example")).status == 302
+
+
+@pytest.mark.parametrize("name", ["squid.conf", RELEASED / "squid.conf"], ids=["shipped", "released"])
+def test_a_restart_refuses_nothing_and_lets_nothing_through(school, name):
+    """A hundred allowed requests come each second, while a request to the API and a form stay unfinished."""
+    with ExitStack() as stack:
+        pupil = school.client(stack.enter_context(school.squid(name)))
+        assert pupil.get(school.http("good.example")).status == 200
+        for port, path in (school.daemon.port, b"/v1/decide"), (school.pages_port, b"/report"):
+            stalled = stack.enter_context(socket.create_connection(("127.0.0.1", port)))
+            stalled.sendall(b"POST %s HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\n{" % path)
+        pool = stack.enter_context(ThreadPoolExecutor(2000))
+        restart = pool.submit(lambda: (school.daemon.stop(), school.daemon.start()))
+        allowed, listed = [], []
+        while not wait([restart], 0.01).done:
+            allowed.append(pool.submit(pupil.get, school.http("good.example")))
+            if len(allowed) % 10 == 0:
+                listed.append(pool.submit(pupil.get, school.http("bad.example")))
+        restart.result()
+        assert Counter(each.result().status for each in allowed) == {200: len(allowed)}
+        assert {each.result().status for each in listed} == {302}

@@ -22,7 +22,7 @@ _HELPER_NEEDS = (
 
 
 def shipped(name, changes):
-    """The text of a file in integrations/, changed in one pass, so that no change is changed again."""
+    """A file from integrations/ or elsewhere, changed in one pass, so that nothing changes twice."""
     text = (ROOT / "integrations" / name).read_text()
     pattern = "|".join(map(re.escape, sorted(changes, key=len, reverse=True)))
     return re.sub(pattern, lambda found: str(changes[found[0]]), text)
@@ -135,8 +135,12 @@ class Squid(Server):
             "src 10.0.0.0/8": "src 127.0.0.0/8",
             "SSL_ports port 443": " ".join(["SSL_ports port 443", *map(str, tls_ports)]),
             "/etc/squid": self.folder,
+            "!verdictd_visitor ": "!test_origins !verdictd_visitor ",
             "/var/spool/squid": self.folder,
         }
+        # The origins are on loopback, which the files close.
+        origins = f"acl test_origins port {' '.join(map(str, [ports.get(9000, 80), *tls_ports]))}\n"
+        shutil.copy(ROOT / "integrations/squid/filter-unavailable.html", self.folder)
         if authority:
             self.write("ca.pem", authority.ca.read_text() + authority.ca_key.read_text())
             extra += f"\ntls_outgoing_options cafile={self.folder}/ca.pem"
@@ -145,7 +149,7 @@ class Squid(Server):
             subprocess.run(create, check=True, capture_output=True)
             for path in (store, *store.iterdir()):
                 path.chmod(0o777)
-        return self.start(shipped(f"squid/{name}", places | (changes or {})) + extra, hosts)
+        return self.start(origins + shipped(Path("squid", name), places | (changes or {})) + extra, hosts)
 
     @property
     def log(self):

@@ -2,6 +2,7 @@
 
 import itertools
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 from tests.support.daemon import RunningDaemon
 from tests.support.needs import free_port
@@ -76,7 +77,7 @@ class School(ExitStack):
             if signs_in:
                 helper = f"auth_param basic program /bin/sh {squid.write('sign-in', _SIGN_IN)}"
                 changes |= {"#   acl signed_in": f"{helper}\nacl signed_in", "#   http_access": "http_access"}
-            authority = None if name == "squid.conf" else self.certificates
+            authority = None if Path(name).name == "squid.conf" else self.certificates
             yield squid.start_shipped(
                 name,
                 self.ports,

@@ -6,12 +6,23 @@ the daemon takes over a decision.
 
 import re
 import socket
+import time
 from urllib.parse import quote, urlsplit
 
 from verdictd.errors import UserError
 
+_ANSWERS = re.compile(rb"(?:(?:\d+ )?(?:OK|ERR)\b.*\n)*+")
 _LENGTH = re.compile(rb"\r\ncontent-length: *(\d+)", re.I)
 _READ_BYTES = 2**16
+_RETRY_SECONDS = 0.05
+#: A daemon takes its port first and then loads its lists, for which it gets this many time-outs.
+_START_TIMEOUTS = 10
+#: What a load balancer answers while the daemon behind it restarts.
+_PASSING_STATUSES = (b" 502 ", b" 503 ", b" 504 ")
+
+
+class WrongAnswerError(OSError):
+    """Something answered, and asking it again would not help."""
 
 
 class Connection:
@@ -30,21 +41,39 @@ class Connection:
         self._socket: socket.socket | None = None
 
     def post(self, body: bytes) -> bytes:
-        """Raises `OSError`. A connection that the daemon has closed meanwhile is opened again."""
+        """Waits out a restart: it asks again until the time-out, and then raises `OSError`."""
+        deadline = time.monotonic() + self._timeout
+        connect_seconds = answer_seconds = self._timeout
         while True:
-            is_new = self._socket is None
             try:
-                self._socket = self._socket or self._connect()
-                return self._exchange(self._socket, body)
-            except OSError as error:
-                if self._socket:
-                    self._socket.close()
-                self._socket = None
-                if is_new or isinstance(error, TimeoutError):
+                return self._attempt(body, connect_seconds, answer_seconds)
+            except (TimeoutError, WrongAnswerError):
+                raise
+            except OSError:
+                connect_seconds = deadline - time.monotonic() - _RETRY_SECONDS
+                if connect_seconds <= 0:
                     raise
+            # The daemon has gone, so whatever takes a connection next is one that is starting.
+            answer_seconds = self._timeout * _START_TIMEOUTS
+            time.sleep(_RETRY_SECONDS)
 
-    def _connect(self) -> socket.socket:
-        link = socket.create_connection(self._address, self._timeout)
+    def post_once(self, body: bytes) -> bytes:
+        return self._attempt(body, self._timeout, self._timeout)
+
+    def _attempt(self, body: bytes, connect_seconds: float, answer_seconds: float) -> bytes:
+        try:
+            self._socket = self._socket or self._connect(connect_seconds)
+            if self._socket.gettimeout() != answer_seconds:
+                self._socket.settimeout(answer_seconds)
+            return self._exchange(self._socket, body)
+        except OSError:
+            if self._socket:
+                self._socket.close()
+            self._socket = None
+            raise
+
+    def _connect(self, seconds: float) -> socket.socket:
+        link = socket.create_connection(self._address, seconds)
         link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if self._is_tls:
             import ssl
@@ -59,9 +88,12 @@ class Connection:
             reply += _receive(link)
         head, _, content = reply.partition(b"\r\n\r\n")
         if head[8:13] != b" 200 " or not (length := _LENGTH.search(head)):
-            raise ConnectionError(f"it answered {head.splitlines()[0][:80] if head else head!r}")
+            kind = ConnectionError if head[8:13] in _PASSING_STATUSES else WrongAnswerError
+            raise kind(f"it answered {head.splitlines()[0][:80] if head else head!r}")
         while len(content) < int(length[1]):
             content += _receive(link)
+        if content.count(b"\n") != body.count(b"\n") or not _ANSWERS.fullmatch(content):
+            raise WrongAnswerError("its answer is not verdictd's")
         return content
 
 

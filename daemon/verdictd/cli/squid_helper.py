@@ -20,12 +20,15 @@ def command(
     ] = OnError.BLOCK,
     timeout: Annotated[
         float, typer.Option(metavar="SECONDS", min=0.05, max=600, help="How long to wait for the daemon.")
-    ] = 3,
+    ] = 10,
     groups: Annotated[
         bool, typer.Option("--groups", help="The user, as %#un, is followed by directory groups.")
     ] = False,
     server_name: Annotated[
         bool, typer.Option("--server-name", help="Each line starts with %ssl::>sni; judge that name.")
+    ] = False,
+    underscore_notes: Annotated[
+        bool, typer.Option("--underscore-notes", help="End each note's name with _, as Squid 6 wants.")
     ] = False,
 ) -> None:
     """Answer Squid's external_acl_type lines (%#>ru %>a, then optionally %ul). OK refuses."""
@@ -34,4 +37,5 @@ def command(
 
     options = "&".join(["groups"] * groups + ["server-name"] * server_name)
     route = f"/v1/auth/squid?{options}".removesuffix("?")
-    Relay(Connection(daemon, route, timeout), blocks_on_error=on_error is OnError.BLOCK).run()
+    connection = Connection(daemon, route, timeout)
+    Relay(connection, blocks_on_error=on_error is OnError.BLOCK, underscores_notes=underscore_notes).run()

@@ -5,6 +5,7 @@ import re
 import sys
 import time
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
 from verdictd.cli.squid_connection import Connection
@@ -17,18 +18,20 @@ _MAX_LINE_BYTES = 4 * MAX_URL_BYTES
 #: and time to read one piece before the next.
 _PIECE_BYTES = 2**14
 _PIECE_SECONDS = 0.002
-#: After a time-out, what has queued up is answered at once, and doesn't wait for time-outs of its own.
-_REST_SECONDS = 1.0
+#: The longest that a request waits once the daemon is known to be down.
+_DOWN_SECONDS = 0.25
 _CHANNEL = re.compile(rb" *(\d+)(?:[ \r]|$)")
-_ANSWERS = re.compile(rb"(?:(?:\d+ )?(?:OK|ERR)\b.*\n)*+")
+_NOTE = re.compile(rb"( verdictd\w*)=")
 
 
 class Relay:
-    def __init__(self, connection: Connection, *, blocks_on_error: bool) -> None:
-        self._connection = connection
+    def __init__(self, connection: Connection, *, blocks_on_error: bool, underscores_notes: bool) -> None:
+        self._connection, self._underscores_notes = connection, underscores_notes
         self._fallback = b"OK verdictd=unavailable" if blocks_on_error else b"ERR"
-        self._is_failing = False
-        self._rest_until = 0.0
+        self._is_down = False
+        self._background = ThreadPoolExecutor(1)
+        #: A request to a daemon that was down, which may still be waiting for its answer.
+        self._trial: Future[bytes] | None = None
 
     def run(self) -> None:
         """Until Squid closes the input."""
@@ -36,30 +39,39 @@ class Relay:
             # Waking must not interrupt Squid, or on a busy machine each request would be a batch of its own.
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
         for lines in _batches():
-            _write(self._ask(lines))
+            answers = self._ask(lines)
+            # The names change here and not in the daemon, so that they suit Squid whichever release answers.
+            _write(_NOTE.sub(rb"\1_=", answers) if self._underscores_notes else answers)
 
     def _ask(self, lines: bytes) -> bytes:
-        if time.monotonic() >= self._rest_until:
-            try:
-                answers = self._connection.post(lines)
-                if answers.count(b"\n") != lines.count(b"\n") or not _ANSWERS.fullmatch(answers):
-                    raise ConnectionError("its answer is not verdictd's")
-            except OSError as error:
-                self._note_failure(error)
-            else:
-                if self._is_failing:
-                    self._is_failing = False
-                    _log(f"{self._connection.daemon} answers again")
-                return answers
+        try:
+            if self._trial is None or self._trial.done():
+                return self._try_again(lines) if self._is_down else self._connection.post(lines)
+        except OSError as error:
+            if not self._is_down:
+                self._is_down = True
+                outcome = "let through" if self._fallback == b"ERR" else "refused"
+                cause = error.strerror or error
+                _log(f"can't ask {self._connection.daemon} ({cause}); requests are {outcome}")
+        return self._unanswered(lines)
+
+    def _unanswered(self, lines: bytes) -> bytes:
         return b"".join([_channel(line) + self._fallback + b"\n" for line in lines.split(b"\n")[:-1]])
 
-    def _note_failure(self, error: OSError) -> None:
-        if isinstance(error, TimeoutError):
-            self._rest_until = time.monotonic() + _REST_SECONDS
-        if not self._is_failing:
-            self._is_failing = True
-            outcome = "let through" if self._fallback == b"ERR" else "refused"
-            _log(f"can't ask {self._connection.daemon} ({error.strerror or error}); requests are {outcome}")
+    def _try_again(self, lines: bytes) -> bytes:
+        """Asks in the background, so that no request waits for a time-out of its own."""
+
+        def ask() -> bytes:
+            answers = self._connection.post_once(lines)
+            self._is_down = False
+            _log(f"{self._connection.daemon} answers again")
+            return answers
+
+        self._trial = self._background.submit(ask)
+        try:
+            return self._trial.result(_DOWN_SECONDS)
+        except TimeoutError:
+            return self._unanswered(lines)
 
 
 def _batches() -> Iterator[bytes]:
