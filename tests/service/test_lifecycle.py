@@ -74,6 +74,16 @@ def test_workers_do_not_outlive_a_killed_daemon(serve):
     assert daemon.start().decide("printer")["reason"] == "local"
 
 
+def test_a_daemon_takes_over_from_one_that_is_stopping(serve):
+    daemon = serve()
+    with socket.create_connection(("127.0.0.1", daemon.port)) as stalled:
+        stalled.sendall(b"POST /v1/decide HTTP/1.1\r\nHost: x\r\nContent-Length: 99\r\n\r\n{")
+        stopping = daemon.process
+        stopping.terminate()
+        assert daemon.start().decide("printer")["reason"] == "local"
+    assert stopping.wait(60) == 0
+
+
 def test_a_second_daemon_is_refused(serve, tmp_path):
     daemon = serve("{}", "--workers", 2)
     same_state = verdictd("serve", "--state", daemon.state, "--listen", "127.0.0.1:0")

@@ -1,5 +1,6 @@
 """`verdictd serve`."""
 
+import os
 import signal
 from pathlib import Path
 from typing import Annotated, Any
@@ -42,8 +43,8 @@ def command(
     from verdictd.lists.entries import parse_network
     from verdictd.service.logs import start_logging
     from verdictd.service.settings import Endpoint, Settings
+    from verdictd.service.sockets import claimed
     from verdictd.store.folder import StateFolder
-    from verdictd.web.server import serve
 
     settings = Settings(
         state=StateFolder.at(state),
@@ -60,7 +61,15 @@ def command(
         log_days=log_days,
     )
     start_logging()
-    uvloop.run(serve(settings))
+
+    async def run() -> None:
+        with claimed(settings) as listeners:
+            from verdictd.web.server import serve
+
+            await serve(settings, listeners)
+        os._exit(0)  # Python would wait for each thread that is still compiling a list or downloading one
+
+    uvloop.run(run())
 
 
 def _each(values: list[str] | None) -> list[str]:

@@ -11,7 +11,7 @@ import aiohttp
 from verdictd.demo.school import School
 from verdictd.demo.traffic import Traffic
 from verdictd.service.settings import Endpoint, Settings
-from verdictd.service.sockets import listen_on
+from verdictd.service.sockets import claimed, listen_on
 from verdictd.store.folder import StateFolder
 from verdictd.store.tokens import own_token
 from verdictd.web.server import serve
@@ -33,7 +33,8 @@ async def run_demo(folder: Path, listen: Endpoint) -> None:
     playing = asyncio.create_task(_play(school, settings, ready))
     playing.add_done_callback(lambda task: None if task.cancelled() else _stop())
     try:
-        await serve(settings, ready)
+        with claimed(settings) as listeners:
+            await serve(settings, listeners, ready)
     finally:
         playing.cancel()
         with suppress(asyncio.CancelledError):

@@ -1,11 +1,25 @@
 """Listening sockets."""
 
 import socket
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 from verdictd.errors import UserError
-from verdictd.service.settings import Endpoint
+from verdictd.service.settings import Endpoint, Settings
 
 _BACKLOG = 4096
+#: How long a daemon that was just told to stop may keep the state folder.
+_HANDOVER_SECONDS = 7
+
+
+@contextmanager
+def claimed(settings: Settings) -> Iterator[list[socket.socket]]:
+    """Takes the state folder and the port, and gives a socket for each worker.
+
+    This comes before all that is slow in a start, so that proxies wait for an answer and aren't turned away.
+    """
+    with settings.state.locked(_HANDOVER_SECONDS), ExitStack() as stack:
+        yield [stack.enter_context(each) for each in listen_on(settings.listen, settings.workers)]
 
 
 def listen_on(endpoint: Endpoint, count: int = 1) -> list[socket.socket]:

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -28,14 +29,18 @@ class StateFolder:
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self, wait_seconds: float = 0) -> Iterator[None]:
         """Held by the one daemon that uses the folder. The kernel lets go of it however that daemon ends."""
         self.create()
+        deadline = time.monotonic() + wait_seconds
         with self.lock.open("a") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise UserError(f"another verdictd is using the state folder {self.root}") from None
+            while True:
+                with suppress(BlockingIOError):
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                if time.monotonic() >= deadline:
+                    raise UserError(f"another verdictd is using the state folder {self.root}")
+                time.sleep(0.05)
             yield
 
     def stored_key(self) -> bytes | None:

@@ -26,8 +26,9 @@ from verdictd.web.replies import error_reply, json_reply
 _LARGE_BODY = 2**16
 _SEND_SECONDS = 20
 #: While draining: time for busy connections to be told to close, and the most that a request gets to finish.
+#: Nobody decides until the next daemon has started, so a stalled client can't be given long.
 _GRACE_SECONDS = 0.25
-_DRAIN_SECONDS = 15
+_DRAIN_SECONDS = 2
 
 
 class Front:
@@ -45,6 +46,7 @@ class Front:
         # Deciding and relaying each have their own, so that a flood of labels holds up no batch.
         self._slots = [Slots(lambda: decider.tally.count("refused_requests", "overload")) for _ in range(2)]
         self._in_flight = 0
+        self.awaits_feeds = False
         self._server = BoundedServer(self._handle, self._express)
         self._is_allowed = lru_cache(maxsize=4096)(self._allows)
 
@@ -61,7 +63,7 @@ class Front:
         while self._in_flight and asyncio.get_running_loop().time() < deadline:
             await asyncio.sleep(0.02)
         self._server.pre_shutdown()
-        await self._server.shutdown(2)
+        await self._server.shutdown(0.1)
         await self._relay.close()
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
@@ -130,6 +132,8 @@ class Front:
     async def _ready(self, *_: object) -> web.Response:
         if self._server.is_draining:
             raise web.HTTPServiceUnavailable(text="the daemon is stopping")
+        if self.awaits_feeds:
+            raise web.HTTPServiceUnavailable(text="a feed's first download is not finished")
         return json_reply({"status": "ready"})
 
 

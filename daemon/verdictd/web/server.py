@@ -2,8 +2,11 @@
 
 import asyncio
 import logging
+import os
 import signal
+import socket
 import tempfile
+import threading
 from contextlib import AsyncExitStack, closing, suppress
 from pathlib import Path
 
@@ -14,7 +17,6 @@ from verdictd.service.daemon import Daemon
 from verdictd.service.footprint import tread_lightly
 from verdictd.service.link import Briefing
 from verdictd.service.settings import Settings
-from verdictd.service.sockets import listen_on
 from verdictd.store.database import Database
 from verdictd.web.back import build_app
 from verdictd.web.connections import HEAD_LIMITS
@@ -22,13 +24,17 @@ from verdictd.web.pages.listener import serving_pages
 
 log = logging.getLogger(__name__)
 
+#: A stop takes no longer, so that the next daemon has the port before Squid's helper gives up on it.
+_STOP_SECONDS = 6
 
-async def serve(settings: Settings, ready: asyncio.Event | None = None) -> None:
-    """Until SIGTERM or SIGINT."""
+
+async def serve(
+    settings: Settings, listeners: list[socket.socket], ready: asyncio.Event | None = None
+) -> None:
+    """Runs until SIGTERM or SIGINT, on the sockets that `claimed` gave."""
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
     tread_lightly()
     async with AsyncExitStack() as stack:
-        stack.enter_context(settings.state.locked())
         daemon = Daemon(
             settings, stack.enter_context(closing(Database.of(settings.state, settings.database)))
         )
@@ -36,10 +42,9 @@ async def serve(settings: Settings, ready: asyncio.Event | None = None) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, stop.set)
 
-        listeners = [stack.enter_context(each) for each in listen_on(settings.listen, settings.workers)]
         relay = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="verdictd-")), "relay")
         runner = web.AppRunner(
-            build_app(daemon), access_log=None, auto_decompress=False, shutdown_timeout=2, **HEAD_LIMITS
+            build_app(daemon), access_log=None, auto_decompress=False, shutdown_timeout=0.1, **HEAD_LIMITS
         )
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
@@ -58,6 +63,14 @@ async def serve(settings: Settings, ready: asyncio.Event | None = None) -> None:
         running.add_done_callback(lambda _: stop.set())
         await stop.wait()
         systemd.notify("STOPPING=1")
+        deadline = threading.Timer(_STOP_SECONDS, _stop_at_once)
+        deadline.daemon = True
+        deadline.start()
         running.cancel()
         with suppress(asyncio.CancelledError):
             await running
+
+
+def _stop_at_once() -> None:
+    log.warning("Still not stopped after %s seconds; ending without what is left to write", _STOP_SECONDS)
+    os._exit(0)
