@@ -34,6 +34,9 @@ def command(
     workers: Annotated[int, _option("workers", "N", "Processes that decide.", min=1, max=256)] = 1,
     database: DatabaseOption = None,
     log_days: Annotated[float, _option("log-days", "DAYS", "Keep the log this long.", min=0, max=3650)] = 30,
+    log_rows: Annotated[
+        int, _option("log-rows", "N", "Keep at most this many rows of the log.", min=1)
+    ] = 5_000_000,
 ) -> None:
     """Run the daemon."""
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is a policy to reload
@@ -59,6 +62,7 @@ def command(
         templates=templates and templates.absolute(),
         console_hosts=tuple(_each(console_host)),
         log_days=log_days,
+        log_rows=log_rows,
     )
     start_logging()
 

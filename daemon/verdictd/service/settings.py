@@ -42,5 +42,6 @@ class Settings:
     #: Names, besides addresses and localhost, under which the console may be reached.
     console_hosts: tuple[str, ...] = ()
     log_days: float = 30
+    log_rows: int = 5_000_000
     #: Marks all that the daemon shows as made up.
     demo: bool = False
