@@ -18,7 +18,7 @@ spec:
       automountServiceAccountToken: false
       # A Service named verdictd would otherwise add VERDICTD_* variables of its own.
       enableServiceLinks: false
-      # The preStop pause, at most 15 seconds to finish requests, and the last writes to the database.
+      # The preStop pause, and at most 6 seconds to finish requests and write to the database.
       terminationGracePeriodSeconds: 45
       securityContext:
         runAsNonRoot: true
@@ -47,6 +47,7 @@ spec:
             - --allow-from=10.244.0.0/16
             - --workers=2
           env:
+            - {name: SQLITE_TMPDIR, value: /var/lib/verdictd}
             - name: VERDICTD_TOKEN
               valueFrom:
                 secretKeyRef: {name: verdictd, key: token}

@@ -1,9 +1,13 @@
 """Where browsers find the pages."""
 
-import fcntl
+import re
 import socket
-from collections.abc import Iterator
+import time
 from contextlib import suppress
+from functools import lru_cache
+from ipaddress import IPv6Address
+from pathlib import Path
+from typing import Any
 
 from verdictd.errors import UserError
 from verdictd.service.settings import Endpoint, Settings
@@ -15,7 +19,17 @@ RELAYED = "/.verdictd/"
 Places = frozenset[tuple[str, int]]
 
 _EVERY_ADDRESS = ("0.0.0.0", "::")
-_SIOCGIFADDR = 0x8915
+
+
+class _PlacesOnEveryAddress(Places):
+    """These places also hold each address that the machine has now, as DHCP may bring one after the start."""
+
+    port: int
+
+    def __contains__(self, place: Any) -> bool:
+        if place[1] == self.port and place[0] in _machine_hosts(int(time.monotonic())):
+            return True
+        return frozenset.__contains__(self, place)
 
 
 def own_places(settings: Settings, bound: Endpoint) -> Places:
@@ -25,25 +39,37 @@ def own_places(settings: Settings, bound: Endpoint) -> Places:
     if bound.host in (*_EVERY_ADDRESS, "127.0.0.1", "::1", "localhost"):
         hosts = ["127.0.0.1", "::1", "localhost"]
     if bound.host in _EVERY_ADDRESS:
-        hosts += (socket.gethostname(), *_interface_addresses())
+        hosts.append(socket.gethostname())
     for host in hosts:
         with suppress(UserError):
             urls.append(parse_url(f"http://{bound._replace(host=host)}/"))
-    return frozenset((url.host, url.port) for url in urls)
+    named = frozenset((url.host, url.port) for url in urls)
+    if bound.host not in _EVERY_ADDRESS:
+        return named
+    places = _PlacesOnEveryAddress(named)
+    places.port = bound.port
+    return places
 
 
 def pages_url(settings: Settings, bound: Endpoint) -> str:
     return _given_url(settings.pages_url).redacted if settings.pages_url else f"http://{bound}/"
 
 
-def _interface_addresses() -> Iterator[str]:
-    """Each interface's first IPv4 address, on Linux. Any other has to be named by `--pages-url`."""
-    with suppress(OSError), socket.socket() as probe:
-        for _, name in socket.if_nameindex():
-            with suppress(OSError):
-                yield socket.inet_ntoa(
-                    fcntl.ioctl(probe, _SIOCGIFADDR, name.encode().ljust(40, b"\0"))[20:24]
-                )
+@lru_cache(maxsize=1)
+def _machine_hosts(_second: int) -> frozenset[str]:
+    """Lists this machine's addresses, at most once a second.
+
+    They come from /proc, since the usual calls need a netlink socket, which a sandbox may forbid.
+    """
+    hosts: list[str] = []
+    with suppress(OSError):
+        hosts += re.findall(
+            r"([\d.]+)\n(?: +/.*\n)*? +/32 host LOCAL", Path("/proc/net/fib_trie").read_text()
+        )
+    with suppress(OSError):
+        lines = Path("/proc/net/if_inet6").read_text().splitlines()
+        hosts += (f"[{IPv6Address(int(line[:32], 16))}]" for line in lines)
+    return frozenset(hosts)
 
 
 def _given_url(text: str) -> Url:
