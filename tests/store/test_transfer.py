@@ -49,7 +49,7 @@ def test_every_table_arrives_whole_and_keys_go_on_counting(database, target):
         for table in all_tables():
             if (key := table.autoincrement_column) is not None:
                 row = {c.name: VALUES[c.type.python_type][0] for c in table.c if c is not key}
-                assert connection.scalar(table.insert().values(row).returning(key)) == 2**30 + 1
+                assert connection.execute(table.insert().values(row)).inserted_primary_key == (2**30 + 1,)
 
 
 def test_a_target_that_is_in_use_is_left_alone(database, target):

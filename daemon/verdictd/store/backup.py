@@ -3,7 +3,6 @@
 import gzip
 import os
 import shutil
-import sqlite3
 import tarfile
 import tempfile
 from collections.abc import Iterator
@@ -16,7 +15,7 @@ from verdictd.files import PARTIAL_SUFFIX, replacing
 from verdictd.lists.sources import DAMAGE
 from verdictd.store.database import Database
 from verdictd.store.folder import StateFolder
-from verdictd.store.transfer import copy_database
+from verdictd.store.transfer import copy_database, require_sound
 
 #: The archive's one top folder, which names its format.
 _TOP = "verdictd-state-1"
@@ -33,15 +32,14 @@ def write_backup(state: StateFolder, url: str | None, file: IO[bytes], scratch: 
     with (
         closing(existing_database(state, url)) as database,
         tempfile.TemporaryDirectory(prefix=".verdictd-", dir=scratch) as folder,
-        gzip.GzipFile("", "wb", 1, file) as packed,
-        tarfile.open(fileobj=packed, mode="w|") as archive,
     ):
-        for path in _kept_files(state):
-            with suppress(FileNotFoundError):  # the daemon has just dropped it
-                _add(archive, path, path.relative_to(state.root))
         copy = StateFolder(Path(folder))
-        _snapshot(database, copy)
-        _add(archive, copy.database, Path(copy.database.name))
+        _snapshot(database, copy)  # first, so that a refusal writes nothing to a pipe
+        with gzip.GzipFile("", "wb", 1, file) as packed, tarfile.open(fileobj=packed, mode="w|") as archive:
+            for path in _kept_files(state):
+                with suppress(FileNotFoundError):  # the daemon has just dropped it
+                    _add(archive, path, path.relative_to(state.root))
+            _add(archive, copy.database, Path(copy.database.name))
 
 
 def _kept_files(state: StateFolder) -> Iterator[Path]:
@@ -63,13 +61,10 @@ def _snapshot(database: Database, into: StateFolder) -> None:
         with closing(Database.of(into)) as copy:
             copy_database(database, copy)
         return
-    with database.read() as connection, closing(sqlite3.connect(into.database)) as target:
-        source = connection.connection.driver_connection
-        assert isinstance(source, sqlite3.Connection)
-        try:
-            source.backup(target)
-        except sqlite3.Error as error:
-            raise UserError(f"the database can't be copied: {error}") from None
+    require_sound(database)
+    with database.outside_transaction() as connection:
+        # This copies rows. A copy of the pages would also hold what is left there of erased rows.
+        connection.exec_driver_sql("VACUUM INTO ?", (str(into.database),))
 
 
 def restore_backup(file: IO[bytes], state: StateFolder, url: str | None) -> None:

@@ -10,7 +10,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Self, cast
 
@@ -36,7 +36,8 @@ _MIGRATION_LOCK = 0x76657264
 _CHECK_SECONDS = 1.0
 #: A fault stands until nothing has failed for this long, which is longer than any job takes to fail again.
 _QUIET_SECONDS = 5.0
-_COMMIT_SECONDS = 15
+#: A daemon waits this long for PostgreSQL to finish a commit or a check.
+_LONGEST_WAIT_SECONDS = 10
 #: A database that has failed must take a write of this size, since a full one may still take a small one.
 _TRIAL_BYTES = 2**18
 _LEAST_FREE_BYTES = 2**20
@@ -109,6 +110,8 @@ class Database:
 
     def close(self) -> None:
         self._closed.set()
+        if self._watcher:
+            self._watcher.join(0.5)  # for a check under way, unless it hangs
         self._disconnect()
         self._opened_files = None
 
@@ -127,8 +130,7 @@ class Database:
             if lock is not None and not self.is_sqlite:
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(lock)))
             yield connection
-            may_hang = self._watched and not self.is_sqlite
-            with self._sockets.deadline(_COMMIT_SECONDS) if may_hang else nullcontext():
+            with self._in_good_time():
                 connection.commit()
             self._require_same_files()
 
@@ -162,6 +164,9 @@ class Database:
         settings = config.Config()
         settings.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
         with self.write(_MIGRATION_LOCK) as connection:
+            if not self.is_sqlite and not sa.inspect(connection).has_table("alembic_version"):
+                # This fails in an encoding, such as LATIN1, that could not hold every user's name.
+                connection.execute(sa.select(sa.literal("\U0001f600")))
             settings.attributes["connection"] = connection
             try:
                 command.upgrade(settings, revision)
@@ -211,6 +216,10 @@ class Database:
             raise
         finally:
             connection.exec_driver_sql(f"PRAGMA busy_timeout = {WAIT_SECONDS * 1000}")
+
+    def _in_good_time(self) -> AbstractContextManager[None]:
+        may_hang = self._watched and not self.is_sqlite
+        return self._sockets.deadline(_LONGEST_WAIT_SECONDS) if may_hang else nullcontext()
 
     def _connect(self) -> sa.Connection:
         self._require_same_files()
@@ -306,7 +315,7 @@ class Database:
             self._check_file()
         if not self._migrated:
             self.migrate()
-        with self.write(self._failed_lock) as connection:
+        with self.write(self._failed_lock) as connection, self._in_good_time():
             for table in list(metadata.tables.values()):
                 connection.execute(table.delete().where(sa.false()))
             if self.fault:
@@ -315,14 +324,15 @@ class Database:
                 connection.execute(sa.text("DELETE FROM documents WHERE name = :name"), trial)
 
     def _check_file(self) -> None:
-        if self._files_have_moved():
-            # Connections to the old file and the new one would share one log, so all must be closed first.
+        try:
+            self._require_same_files()
+        except DatabaseUnavailableError:
+            # Connections to the old file and a new one would share one log, so all must be closed first.
             if not self._pool.checkedout():
                 self._disconnect()
                 if self._path.exists():
                     self._opened_files, self._migrated, self._scan_at = None, False, 0
-                    log.warning("Opening the file that is now at %s", self._path)
-            self._require_same_files()
+            raise
         disk = shutil.disk_usage(self._path.parent)
         if disk.free < _LEAST_FREE_BYTES < disk.total:
             raise _unavailable(f"the disk that holds {self._path} is full")

@@ -23,7 +23,16 @@ _DEFAULTS = {
     "keepalives_idle": "5",
     "keepalives_interval": "2",
 }
-_SEVERAL_HOSTS = re.compile(r"(postgres[\w+]*://(?:[^?]*@|[^/]*@)?)([^/?@]*,[^/?@]*)([/?][^@]*)?")
+_PRAGMAS = (
+    "journal_mode=WAL",
+    "synchronous=FULL",
+    "foreign_keys=ON",
+    "secure_delete=ON",
+    # The write-ahead log holds copies of browsing history, so it is kept short.
+    "wal_autocheckpoint=64",
+    "journal_size_limit=262144",
+)
+_SEVERAL_HOSTS = re.compile(r"(postgres[\w+]*://(?:[^@]*@)?)([^/?@]*,[^/?@]*)((?:/[^?@]*)?(?:\?.*)?)")
 
 
 class Sockets:
@@ -97,6 +106,6 @@ def _parse(text: str) -> sa.URL:
 
 def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
     connection.isolation_level = None  # we say BEGIN ourselves, which makes DDL transactional too
-    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
+    for pragma in _PRAGMAS:
         connection.execute(f"PRAGMA {pragma}")
     connection.execute("PRAGMA schema_version").fetchall()  # a first read opens the write-ahead log

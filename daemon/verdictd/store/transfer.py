@@ -27,17 +27,25 @@ def revision_of(connection: sa.Connection) -> str | None:
     return connection.scalar(_REVISION.select()) if sa.inspect(connection).has_table(_REVISION.name) else None
 
 
+def require_sound(database: Database) -> None:
+    """A damaged SQLite file can be read without an error, and yet give wrong rows or too few."""
+    if database.is_sqlite and (damage := database.find_damage()):
+        raise UserError(f"nothing was copied: {damage}")
+    with database.read() as connection:
+        if revision_of(connection) is None:
+            raise UserError("that database holds nothing of verdictd's")
+
+
 def copy_database(source: Database, target: Database) -> dict[str, int]:
     """The source as it stood at one moment. The target gets all of it or none. Returns rows by table."""
     tables = all_tables()
+    require_sound(source)
     with source.read() as reading:
-        if (revision := revision_of(reading)) is None:
-            raise UserError("that database holds nothing of verdictd's")
         with target.read() as connection:
             _require_empty(connection, tables)
         target.migrate()
         with target.write() as writing:
-            if revision != revision_of(writing):
+            if revision_of(reading) != revision_of(writing):
                 raise UserError("the database belongs to another release of verdictd; use that release")
             if not target.is_sqlite:  # against a daemon that starts meanwhile
                 writing.exec_driver_sql(f"LOCK TABLE {_quoted(writing, tables)} IN EXCLUSIVE MODE")
