@@ -88,3 +88,28 @@ def test_each_line_is_answered_as_it_arrives(policy):
 def test_a_mistake_gets_one_message(options):
     done = verdictd("check", *options, "a.example")
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
+
+
+def test_a_feed_with_no_copy_is_named_by_every_command(tmp_path):
+    path = tmp_path / "policy.yaml"
+    path.write_text("feeds: [{name: vice, source: 'http://127.0.0.1:1/list', category: adult}]")
+    for command in (("check", "-", "--policy"), ("policy", "check"), ("policy", "diff", path)):
+        done = verdictd(*command, path, stdin="a.example")
+        assert (done.returncode, done.stderr.count("the feed `vice` counts as empty")) == (0, 1)
+
+
+def test_state_means_the_policy_that_its_daemon_accepted(serve, tmp_path):
+    daemon = serve("thresholds: {block: 0, warn: 0}\nblacklist: [{entry: lure.example, category: games}]")
+    daemon.stop()
+    done = verdictd("check", "--state", daemon.state, "lure.example")
+    assert (done.stdout, done.stderr) == ("BLOCK\tgames\tlure.example\n", "")
+
+    daemon.policy.write_text("blacklist: [")
+    done = verdictd("check", "--state", daemon.state, "lure.example")
+    assert done.stdout.startswith("BLOCK\tgames")
+    assert "has changed since the daemon accepted it" in done.stderr
+
+    labels = "url,label\nwikipedia.org,benign\nbad.example,adult\n"
+    done = verdictd("evaluate", "--state", daemon.state, "-", stdin=labels)
+    assert "Using the thresholds that the daemon last loaded" in done.stderr
+    assert "the built-in one is used" in verdictd("check", "--state", tmp_path / "typo", "a.example").stderr

@@ -6,14 +6,14 @@ from typing import Annotated
 
 import typer
 
-from verdictd.cli.options import DatabaseOption, ModelOption, PolicyOption, StateOption
+from verdictd.cli.options import DatabaseOption, ModelOption, StateOption, StatePolicyOption
 
 
 def command(
     urls: Annotated[
         list[str], typer.Argument(metavar="URL...", help="`-` reads one a line from standard input.")
     ],
-    policy: PolicyOption = None,
+    policy: StatePolicyOption = None,
     state: StateOption = None,
     model: ModelOption = None,
     database: DatabaseOption = None,
@@ -28,7 +28,7 @@ def command(
 ) -> None:
     """Decide about URLs with no daemon, by the same engine. Exits with 1 if one of them is no URL."""
     from verdictd.cli.check_output import Checker, batches
-    from verdictd.cli.offline import offline_snapshot
+    from verdictd.cli.offline import offline_snapshot, warn_of_missing_feeds
     from verdictd.policy.clients import require_client
     from verdictd.policy.times import parse_moment
     from verdictd.store.folder import StateFolder
@@ -37,6 +37,7 @@ def command(
     client, user, *groups = (name and as_typed(name) for name in (client, user, *(group or ())))
     require_client(client)
     snapshot = offline_snapshot(policy, state, database, model)
+    warn_of_missing_feeds(state, snapshot.policy)
     moment = None if at is None else parse_moment(at, snapshot.policy.groups.zone)
     checker = Checker(
         snapshot, (client, user, tuple(filter(None, groups))), StateFolder.at(state), explain=explain

@@ -13,8 +13,9 @@ from verdictd.cli.life_cycle import (
     count_looks,
     judge_sources,
     needing_train_extra,
+    operators_policy,
 )
-from verdictd.cli.options import DatabaseOption, ModelOption, PolicyOption, StateOption
+from verdictd.cli.options import DatabaseOption, ModelOption, StateOption, StatePolicyOption
 from verdictd.cli.terminal import notice, print_table
 from verdictd.errors import UserError
 from verdictd.store.folder import StateFolder
@@ -30,7 +31,7 @@ def command(
     feedback: FeedbackOption = False,
     include_audit: AuditOption = False,
     model: ModelOption = None,
-    policy: PolicyOption = None,
+    policy: StatePolicyOption = None,
     json: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the figures as JSON; - for standard output.")
     ] = None,
@@ -61,7 +62,8 @@ def command(
         check_writable(path)
 
     folder, sources = StateFolder.at(state), LabelSources(files, lists, feedback, include_audit)
-    judged = judge_sources(sources, model, load_policy(policy), folder, database)
+    thresholds = operators_policy(policy, folder) if state else load_policy(policy)
+    judged = judge_sources(sources, model, thresholds, folder, database)
     evaluation = evaluate(judged, sources.name, harm_share)
     card = judged.scorecard(sources.name, evaluation.latency.model_batched)
     count_looks(folder, database, "evaluate", [card])

@@ -101,21 +101,13 @@ def check_share(option: str, value: float | None) -> None:
 
 def operators_policy(path: Path | None, state: StateFolder) -> "Policy":
     """The file named, or else the policy that the daemon of this state folder last accepted."""
-    from verdictd.lists.cache import TableCache
-    from verdictd.policy.inputs import Inputs
-    from verdictd.policy.last_good import LastGood
+    from verdictd.cli.offline import daemons_policy
     from verdictd.policy.loader import load_policy
 
     if path or not state.last_good_policy.exists():
         return load_policy(path, state)
-    try:
-        if (kept := LastGood.of(state)) is None:
-            raise UserError("its copy is damaged")
-        path = kept.path
-        policy = load_policy(path, state, Inputs(TableCache.of_user(state.tables), kept.record))
-    except UserError as error:
-        raise UserError(f"can't read the daemon's last policy ({error}); name it with --policy") from None
-    notice(f"Using the thresholds that the daemon last loaded, from {path or 'the built-in policy'}")
+    policy = daemons_policy(state)
+    notice(f"Using the thresholds that the daemon last loaded, in {state.root}")
     return policy
 
 

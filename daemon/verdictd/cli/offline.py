@@ -1,12 +1,19 @@
 """A snapshot for the commands that decide with no daemon. They only read the state folder."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
+from verdictd.cli.terminal import notice
 from verdictd.engine import Snapshot
+from verdictd.errors import UserError
+from verdictd.lists.cache import TableCache
 from verdictd.model.artefact import SHIPPED, load_model
 from verdictd.model.scorer import Model
+from verdictd.policy.inputs import Inputs, Record
+from verdictd.policy.last_good import LastGood
 from verdictd.policy.loader import load_policy
+from verdictd.policy.rules import Policy
 from verdictd.store.folder import StateFolder
 
 
@@ -18,8 +25,44 @@ def chosen_model(state: StateFolder, database: str | None, choice: str | None) -
     return load_model(resolve_model(state, database, choice))
 
 
+def daemons_policy(state: StateFolder) -> Policy:
+    """Returns the policy that the folder's daemon last accepted, with the overrides as they are now."""
+    if not state.last_good_policy.exists():
+        notice(f"No daemon has loaded a policy in {state.root}, so the built-in one is used")
+        return load_policy(None, state)
+    cache = TableCache.of_user(state.tables)
+    try:
+        if (kept := LastGood.of(state)) is None:
+            raise UserError("its copy is damaged")
+        texts = {name: text for name, text in kept.record.texts.items() if name != str(state.overrides)}
+        try:
+            policy = load_policy(kept.path, state, Inputs(cache, Record(texts, kept.record.tables)))
+        except UserError:  # the daemon, too, keeps the last good overrides
+            policy = load_policy(kept.path, state, Inputs(cache, kept.record))
+    except UserError as error:
+        raise UserError(f"can't read the daemon's last policy ({error}); name it with --policy") from None
+    if kept.path and not _is_on_disk(kept.path, texts.get(str(kept.path)), cache):
+        notice(f"warning: {kept.path} has changed since the daemon accepted it; the accepted version is used")
+    return policy
+
+
+def _is_on_disk(path: Path, text: str | None, cache: TableCache) -> bool:
+    with suppress(UserError):
+        return Inputs(cache).text(path) == text
+    return False
+
+
 def offline_snapshot(
     policy: Path | None, state: Path | None, database: str | None, model: str | None
 ) -> Snapshot:
+    """Where a state folder is named and no policy is, the policy is that daemon's."""
     folder = StateFolder.at(state)
-    return Snapshot(load_policy(policy, folder), chosen_model(folder, database, model))
+    loaded = daemons_policy(folder) if state and not policy else load_policy(policy, folder)
+    return Snapshot(loaded, chosen_model(folder, database, model))
+
+
+def warn_of_missing_feeds(state: Path | None, *policies: Policy) -> None:
+    root = StateFolder.at(state).root
+    for name in dict.fromkeys(feed.name for each in policies for feed in each.feeds if feed.compiled is None):
+        advice = "" if state else "; name the daemon's folder with --state"
+        notice(f"warning: the feed `{name}` counts as empty, since {root} holds no download of it{advice}")

@@ -12,6 +12,15 @@ PolicyOption = Annotated[
     Path | None,
     typer.Option("--policy", envvar="VERDICTD_POLICY", metavar="FILE", help="Default: the built-in policy."),
 ]
+StatePolicyOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--policy",
+        envvar="VERDICTD_POLICY",
+        metavar="FILE",
+        help="Default: that of the daemon whose --state is named, or else the built-in policy.",
+    ),
+]
 StateOption = Annotated[
     Path | None,
     typer.Option("--state", envvar="VERDICTD_STATE", metavar="DIR", help="Default: ~/.local/state/verdictd."),

@@ -21,12 +21,13 @@ def check(
     database: DatabaseOption = None,
 ) -> None:
     """Validate a policy and run its own tests, as the daemon does before a reload. Downloads nothing."""
-    from verdictd.cli.offline import offline_snapshot
+    from verdictd.cli.offline import offline_snapshot, warn_of_missing_feeds
     from verdictd.policy_checks import run_tests, tunnel_warnings
     from verdictd.text import printable
 
     snapshot, now = offline_snapshot(file, state, database, model), time.time()
     policy = snapshot.policy
+    warn_of_missing_feeds(state, policy)
     not_run = run_tests(snapshot, now)
     for warning in (*policy.warnings, *tunnel_warnings(snapshot, now), *not_run):
         print(f"warning: {printable(warning)}", file=sys.stderr)

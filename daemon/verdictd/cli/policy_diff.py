@@ -34,7 +34,7 @@ def command(
     from dataclasses import replace
 
     from verdictd.access_log import LogReader
-    from verdictd.cli.offline import offline_snapshot
+    from verdictd.cli.offline import offline_snapshot, warn_of_missing_feeds
     from verdictd.cli.policy_diff_output import print_changes, print_changes_as_json
     from verdictd.cli.terminal import notice, working
     from verdictd.policy.clients import require_client
@@ -48,8 +48,7 @@ def command(
     require_client(client)
     before = offline_snapshot(old, state, database, model)
     after = replace(before, policy=load_policy(new, StateFolder.at(state)))
-    for name in dict.fromkeys(f.name for f in before.policy.feeds + after.policy.feeds if not f.compiled):
-        notice(f"warning: the feed `{name}` counts as empty, since the state folder holds no download of it")
+    warn_of_missing_feeds(state, before.policy, after.policy)
     now = time.time() if at is None else parse_moment(at, after.policy.groups.zone)
     reader, replay = LogReader(), Replay(before, after, client, now)
     gc.set_threshold(100_000)
