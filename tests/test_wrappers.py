@@ -3,8 +3,11 @@ from contextlib import closing
 
 import pytest
 
+from tests.support.daemon import RULES_ONLY
+from verdictd.errors import UserError
+from verdictd.receipts import Receipts
 from verdictd.urls import parse_url
-from verdictd.wrappers import targets_of
+from verdictd.wrappers import labelled_url, targets_of
 
 WRAPPED = [
     "https://my--lure-example.translate.goog/a?_x_tr_sl=auto&_x_tr_tl=en",
@@ -70,15 +73,64 @@ def test_other_links_wrap_nothing(text):
     assert targets_of(parse_url(text)) == []
 
 
-def test_a_label_and_the_log_name_what_is_wrapped(serve):
-    daemon, link = serve("blacklist: [lure.example]"), "https://www.google.com/url?q=https://lure.example/a"
-    labels = [
-        {"url": link, "label": "phishing", "id": receipt} for receipt in (None, daemon.decide(link)["id"])
-    ]
-    assert daemon.post("/v1/feedback", labels).status == 200
+LINK = "https://www.google.com/url"
+BAD, GOOD = "https://bad.example/a", "https://good.example/"
+
+
+@pytest.mark.parametrize(
+    ("blacklist", "link", "subject"),
+    [
+        (["bad.example"], f"{LINK}?q={BAD}&url={GOOD}", BAD),
+        (["bad.example"], f"{LINK}?q={GOOD}&url={BAD}", BAD),
+        (["bad.example", "google.com"], f"{LINK}?q={BAD}", BAD),
+        (["google.com"], f"{LINK}?q={GOOD}", LINK),
+        ([], f"{LINK}?q={GOOD}", GOOD),
+        ([], f"https://web.archive.org/web/2020/{LINK}?q={GOOD}", GOOD),
+    ],
+)
+def test_a_decision_is_about_what_fares_worst_or_else_the_innermost(policy_of, blacklist, link, subject):
+    assert policy_of({"blacklist": blacklist}).decision(link).subject.redacted == subject
+
+
+@pytest.mark.parametrize(
+    ("text", "label", "meant"),
+    [
+        (f"{LINK}?q={BAD}&url={BAD}", "adult", BAD),
+        (f"https://web.archive.org/web/2020/{BAD}", "adult", BAD),
+        ("https://archive.ph/AbCd1", "adult", "https://archive.ph/AbCd1"),
+        ("https://www.google.com/search", "adult", "https://www.google.com/search"),
+        ("https://translate.google.com/", "benign", "https://translate.google.com/"),
+    ],
+)
+def test_harm_is_put_down_to_what_is_wrapped(text, label, meant):
+    assert labelled_url(parse_url(text), label).redacted == meant
+
+
+@pytest.mark.parametrize(
+    "text", [LINK, f"https://web.archive.org/web/2020/{LINK}", f"{LINK}?q={BAD}&url={GOOD}", WRAPPED[-1]]
+)
+def test_a_link_that_does_not_show_what_is_meant_takes_no_harmful_label(text):
+    with pytest.raises(UserError, match=r"label th"):
+        labelled_url(parse_url(text), "phishing")
+
+
+def test_every_record_names_the_url_that_was_judged(serve, policy_of):
+    daemon, link = serve(f"{RULES_ONLY}blacklist: [bad.example]"), f"{LINK}?q={BAD}&url={GOOD}"
+
+    def label(url, receipt):
+        return daemon.post("/v1/feedback", {"url": url, "label": "phishing", "id": receipt})
+
+    first, second, third = (daemon.decide(link)["id"] for _ in range(3))
+    receipts = Receipts((daemon.state / "signing.key").read_bytes())
+    decision = policy_of(daemon.policy.read_text()).decision(link)
+    released = receipts.issue(decision._replace(target=None), "m", 0)  # 0.1.0 signed the link itself
+    assert [label(link, receipt).status for receipt in (None, released)] == [200, 200]
+    for receipt in (None, first, released):
+        assert "send it with the query" in label(LINK, receipt).json()["error"]
+    assert label(f"{LINK}?q={GOOD}", first).status == 400
+    daemon.edit(f"{RULES_ONLY}blacklist: [good.example]")
+    assert [label(link, second).status, label(BAD, third).status] == [200, 200]
     daemon.stop()
     with closing(sqlite3.connect(daemon.state / "verdictd.db")) as connection:
-        stored = connection.execute(
-            "SELECT url FROM labels UNION ALL SELECT url FROM decision_log"
-        ).fetchall()
-    assert stored == [("https://lure.example/a",)] * 3
+        for table in ("labels", "decision_log", "audit_sample"):
+            assert set(connection.execute(f"SELECT url FROM {table}")) == {(BAD,)}

@@ -50,6 +50,11 @@ class Decision(NamedTuple):
     target: Url | None = None
 
     @property
+    def subject(self) -> Url:
+        """The URL that was judged. Every record of the decision is about this one."""
+        return self.target or self.url
+
+    @property
     def category(self) -> str | None:
         return None if self.verdict == "ALLOW" else self.ruling.category
 

@@ -18,7 +18,7 @@ from verdictd.policy.rules import Policy
 from verdictd.sites import site_of
 from verdictd.urls import Url, parse_url
 from verdictd.vocabulary import CATEGORIES, VERDICTS, Verdict
-from verdictd.wrappers import possible_wrappers, targets_of
+from verdictd.wrappers import is_innermost, possible_wrappers, targets_of
 
 _OWN_PAGE = Ruling("ALLOW", None, "local", "verdictd's own pages")
 _BY_DEFAULT = Ruling("BLOCK", None, "default")
@@ -152,7 +152,7 @@ def _served(request: Request, ruling: Ruling, profile: Profile, scores: list[flo
 
 
 def _judge_targets(snapshot: Snapshot, decisions: list[Decision], wrappers: set[int], now: float) -> None:
-    """A wrapped URL is judged as well, and speaks for its wrapper if it fares worse."""
+    """A wrapped URL is judged as well, and speaks for its wrapper unless that fares worse."""
     wrapped = []
     for number in wrappers:
         outer = decisions[number]
@@ -163,9 +163,21 @@ def _judge_targets(snapshot: Snapshot, decisions: list[Decision], wrappers: set[
             wrapped += [(outer.request, target, outer.profile, number) for target in targets]
     if wrapped:
         requests, urls, profiles, numbers = zip(*wrapped, strict=True)
+        judged = {number: [decisions[number]] for number in numbers}
         for number, inner in zip(numbers, _judge(snapshot, requests, urls, profiles, now), strict=True):
-            if _severity(inner) > _severity(decisions[number]):
-                decisions[number] = inner._replace(url=decisions[number].url, target=inner.url)
+            judged[number].append(inner)
+        for number, (outer, *inners) in judged.items():
+            if (chosen := _choose([outer, *inners])) is not outer:
+                decisions[number] = chosen._replace(url=outer.url, target=chosen.url)
+
+
+def _choose(judged: list[Decision]) -> Decision:
+    """Returns the one that fares worst and, of several that fare alike, the first that wraps no other."""
+    worst = max(judged, key=_severity)
+    alike = (
+        d for d in judged if _severity(d) == _severity(worst) and d.ruling.category == worst.ruling.category
+    )
+    return next((decision for decision in alike if is_innermost(decision.url)), worst)
 
 
 def _severity(decision: Decision) -> tuple[int, int]:

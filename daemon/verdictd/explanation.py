@@ -19,7 +19,7 @@ def explain(decision: Decision, model: Model) -> list[str]:
         lines.append("default: block, and no whitelist entry covers it")
     elif ruling.reason == "local":
         lines.append("a local host, which the model does not judge")
-    elif (url := decision.target or decision.url).address and not url.path:
+    elif (url := decision.subject).address and not url.path:
         lines.append("an IP address alone, which is no evidence of harm")
     else:
         lines += _model_lines(decision, model)
@@ -38,7 +38,7 @@ def _model_lines(decision: Decision, model: Model) -> list[str]:
     category = decision.ruling.category or max(profile.enabled, key=scores.__getitem__)
     treatment = profile.treatments[category]
     limits = f"warn at {treatment.warn:g}, block at {treatment.block:g}"
-    influences = model.explain(decision.target or decision.url, category)[:_MOST_PARTS]
+    influences = model.explain(decision.subject, category)[:_MOST_PARTS]
     return [
         f"model: {category} scores {int(scores[category] * 1000) / 1000:.3f} ({limits})",
         *(f"  {each.effect:+.2f} {each.part}: {each.text[:80]}" for each in influences),

@@ -1,4 +1,4 @@
-"""A decision's id is a signed receipt for what was served, bound to its URL.
+"""A decision's id is a signed receipt for what was served, bound to the URL that was judged.
 
 A label can then be held against the served verdict on any worker or replica, after any restart, and
 deciding writes nothing. A receipt names no client, and tells no more than the reply that it came in.
@@ -35,7 +35,8 @@ class Receipts:
             _FORMAT, int(at) & 0xFFFFFFFF, next(self._serials), *(decision.scores or _NO_SCORES)
         )
         body += _facts(*ruling[:3], ruling.feed, decision.profile.enabled, model)
-        return (body + self._sign(body, decision.url.host, decision.url.kept_path)).hex()
+        url = decision.subject
+        return (body + self._sign(body, url.host, url.kept_path)).hex()
 
     def read(self, receipt: str, url: Url) -> Served:
         try:

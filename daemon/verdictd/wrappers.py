@@ -3,16 +3,19 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import accumulate
 from urllib.parse import parse_qsl, quote
 
 from verdictd.errors import UserError
 from verdictd.urls import Url, parse_url
+from verdictd.vocabulary import CATEGORIES
 
 #: No real link wraps more than this many URLs.
 MOST_TARGETS = 8
 _MOST_PARAMETERS = 256
+NEEDS_QUERY = "this link only leads on to the URL in its query; send it with the query, or label that URL"
 
 _Unwrap = Callable[[Url], Iterator[str]]
 
@@ -47,9 +50,30 @@ def targets_of(url: Url) -> list[Url] | None:
     return found[1:]
 
 
-def content_of(url: Url) -> Url:
-    """What a label is about: the innermost URL of a link that wraps one, or else the link itself."""
-    return (targets_of(url) or [url])[-1] if possible_wrappers([url]) else url
+def is_innermost(url: Url) -> bool:
+    return targets_of(url) == []
+
+
+def labelled_url(url: Url, label: str) -> Url:
+    """Returns the URL that a label is stored and trained against. Harm is never the wrapper's own.
+
+    Raises `UserError` if the link does not show which URL is meant.
+    """
+    if label not in CATEGORIES or not _ways(url.host):
+        return url
+    targets = targets_of(url)
+    inner = [] if targets is None else [each for each in targets or [url] if is_innermost(each)]
+    if len({each.redacted for each in inner}) != 1:
+        raise UserError("the link wraps several URLs; label the one that is meant")
+    if needs_query(inner[0]):
+        raise UserError(NEEDS_QUERY)
+    return inner[0]
+
+
+def needs_query(url: Url) -> bool:
+    """Tells whether this is a link that names its target in the query, but names none."""
+    in_query = any(isinstance(way, _InQuery) and way.fits(url) for way in _ways(url.host))
+    return in_query and is_innermost(url)
 
 
 @lru_cache(maxsize=1024)
@@ -61,15 +85,20 @@ def _rest(url: Url, path: str) -> str:
     return quote(path, safe="/:@[]?=&", errors="surrogateescape") + (f"?{url.query}" if url.query else "")
 
 
-def _in_query(*names: str, path: str = ".*") -> _Unwrap:
-    def unwrap(url: Url) -> Iterator[str]:
-        if re.fullmatch(path, url.path):
+@dataclass(frozen=True)
+class _InQuery:
+    names: tuple[str, ...]
+    path: str = ".*"
+
+    def fits(self, url: Url) -> bool:
+        return re.fullmatch(self.path, url.path) is not None
+
+    def __call__(self, url: Url) -> Iterator[str]:
+        if self.fits(url):
             for name, value in parse_qsl(url.query, max_num_fields=_MOST_PARAMETERS):
-                if name in names:
+                if name in self.names:
                     # Google's cache: `cache:ID:target search+words`
                     yield re.sub(r"^cache:(?:[\w-]{12}:)?", "", value.strip()).partition(" ")[0]
-
-    return unwrap
 
 
 def _in_path(prefix: str) -> _Unwrap:
@@ -110,19 +139,19 @@ def _amp_host(url: Url) -> Iterator[str]:
 _AMP_CACHE = r"(?:.+\.)?(?:cdn\.ampproject\.org|bing-amp\.com)"
 _WRAPPERS: list[tuple[str, _Unwrap]] = [
     (r".+\.translate\.goog", _google_translate_host),
-    (rf"translate\.(?:google\.{_COUNTRY}|googleusercontent\.com)", _in_query("u")),
-    (rf"(?:www\.)?google\.{_COUNTRY}", _in_query("u", path="/translate.*")),
-    (rf"(?:www\.)?google\.{_COUNTRY}", _in_query("q", "url", path="/url")),
-    (r"(?:.+\.)?(?:microsofttranslator|translatetheweb)\.com", _in_query("a")),
-    (rf"translate\.yandex\.{_COUNTRY}|papago\.naver\.(?:net|com)", _in_query("url")),
-    (r"fanyi\.baidu\.com", _in_query("query", path="/transpage")),
+    (rf"translate\.(?:google\.{_COUNTRY}|googleusercontent\.com)", _InQuery(("u",))),
+    (rf"(?:www\.)?google\.{_COUNTRY}", _InQuery(("u",), path="/translate.*")),
+    (rf"(?:www\.)?google\.{_COUNTRY}", _InQuery(("q", "url"), path="/url")),
+    (r"(?:.+\.)?(?:microsofttranslator|translatetheweb)\.com", _InQuery(("a",))),
+    (rf"translate\.yandex\.{_COUNTRY}|papago\.naver\.(?:net|com)", _InQuery(("url",))),
+    (r"fanyi\.baidu\.com", _InQuery(("query",), path="/transpage")),
     (r"translated\.turbopages\.org", _in_path(r"/proxy_u/[^/]+/https?/")),
     (rf"(?:www\.)?google\.{_COUNTRY}", _in_path(r"/amp/(?:s/)?")),
     (_AMP_CACHE, _in_path(r"/(?:[cvira]|wp|ii|cert)(?:/[wh]\d+)?/(?:s/)?")),
     (_AMP_CACHE, _amp_host),
-    (r"webcache\.googleusercontent\.com", _in_query("q")),
+    (r"webcache\.googleusercontent\.com", _InQuery(("q",))),
     (r"(?:(?:web|wayback|www)\.)?archive\.org", _in_path(r"/(?:web/(?:[\d*][^/.]*/)?|save/)")),
     (r"wayback\.archive-it\.org", _in_path(r"/[^/]+/(?:[\d*][^/.]*/)?")),
     (_ARCHIVE_TODAY, _in_path(r"/(?:newest|latest|oldest|o/\w+|\d[\d.-]*)/|/(?=https?:)")),
-    (_ARCHIVE_TODAY, _in_query("url")),
+    (_ARCHIVE_TODAY, _InQuery(("url",), r"(?!/\w{4,5}$).*")),  # a short code names a page by itself
 ]

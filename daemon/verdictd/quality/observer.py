@@ -128,10 +128,10 @@ class Observer:
             decision = decisions[index]
             ruling = decision.ruling
             if ruling.reason in ("model", "continued"):
-                url = decision.target or decision.url
+                url = decision.subject
                 self._seen.glimpses.append(Glimpse(url, decision.profile, ruling.verdict, weight))
 
 
 def sampled_url(decision: Decision) -> str:
     """Of a link that wraps another, the one that was judged."""
-    return (decision.target or decision.url).redacted[:SAMPLED_URL_LENGTH]
+    return decision.subject.redacted[:SAMPLED_URL_LENGTH]

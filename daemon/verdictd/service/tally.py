@@ -99,7 +99,7 @@ class Tally:
         self._observer.observe(self._second, self._model, decisions, np.frombuffer(verdicts, np.int8), rows)
 
     def _add_refusal(self, decision: Decision) -> None:
-        request, url, served, (verdict, category, reason, rule, _, _), _, profile, target = decision
+        request, _, served, (verdict, category, reason, rule, _, _), _, profile, _ = decision
         report = self._report
         if served == "ALLOW":
             why = why_let_through(request, decision.ruling, profile, decision.scores)
@@ -110,7 +110,7 @@ class Tally:
         client, user = _visitor(request.client, request.user)
         row = (
             self._second,
-            (target or url).redacted[:_LOGGED_URL_LENGTH],
+            decision.subject.redacted[:_LOGGED_URL_LENGTH],
             client,
             user,
             profile.group,

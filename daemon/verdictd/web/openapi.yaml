@@ -228,7 +228,7 @@ components:
         model: *text
         policy: *text
         feed: {type: string, description: Only where a feed decided.}
-        target: {type: string, description: Only where a URL wrapped inside this one decided.}
+        target: {type: string, description: Only where the decision is about a URL wrapped inside this one.}
         unenforced:
           type: object
           description: Only where a monitor mode or a continue pass let the URL through.

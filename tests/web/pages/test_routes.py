@@ -144,7 +144,9 @@ def test_a_report_of_a_wrapped_link_names_what_is_inside(school):
     headers = {"X-Original-URL": link, "X-Real-IP": "127.0.0.9"}
     sealed = school.daemon.get("/v1/auth/nginx", headers).headers["X-Verdictd-Ticket"]
     ticket = unseal(Ticket, sealed, (school.daemon.state / "signing.key").read_bytes())
-    assert ticket.subject == ("http://bad.example/wrapped", None)
+    assert ticket.subject == "http://bad.example/wrapped"
+    label = {"url": ticket.subject, "id": ticket.receipt, "label": "benign"}
+    assert school.daemon.post("/v1/feedback", label).status == 200
     assert school.daemon.get("/v1/auth/nginx", headers | {"X-Real-IP": "user:\xff"}).status == 403
 
 

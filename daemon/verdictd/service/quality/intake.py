@@ -2,9 +2,10 @@
 
 import secrets
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
-from verdictd.decisions import Served
+from verdictd.decisions import Decision, Served
 from verdictd.engine import Snapshot, decide_top_level
 from verdictd.errors import LimitError, UserError
 from verdictd.quality.outcomes import Source
@@ -14,9 +15,9 @@ from verdictd.store import audit
 from verdictd.store.database import Database
 from verdictd.store.documents import write_document
 from verdictd.store.labels import key_of_id, key_of_url, put_labels
-from verdictd.urls import parse_url
+from verdictd.urls import Url, parse_url
 from verdictd.vocabulary import LABELS, MAX_BATCH_ITEMS
-from verdictd.wrappers import content_of
+from verdictd.wrappers import NEEDS_QUERY, labelled_url, needs_query, targets_of
 
 #: All who write labels, the audit sample or histograms take turns under this.
 QUALITY_LOCK = 0x7175616C
@@ -50,10 +51,8 @@ def take_labels(
             elif sent.id.startswith(audit.ID_PREFIX):
                 audited.append(sent)
             else:
-                url = parse_url(sent.url)
-                feedback[key_of_id(sent.id)] = Label(
-                    content_of(url).redacted, sent.label, now, receipts.read(sent.id, url)
-                )
+                subject, served = _receipted(snapshot, receipts, sent, now)
+                feedback[key_of_id(sent.id)] = _label(sent, subject, served, now)
         except UserError as error:
             raise _at_item(number, error) from None
     feedback.update(_joined(snapshot, unjoined, now))
@@ -82,6 +81,30 @@ def _read(number: int, item: object) -> _Sent:
     return _Sent(number, url, label, given_id or "")
 
 
+def _receipted(snapshot: Snapshot, receipts: Receipts, sent: _Sent, now: float) -> tuple[Url, Served]:
+    """Returns the URL that the id was signed for, which may be one inside the link, and what was served."""
+    url = parse_url(sent.url)
+    targets = targets_of(url) or []
+    for target in targets:
+        with suppress(UserError):
+            return target, receipts.read(sent.id, target)
+    try:
+        served = receipts.read(sent.id, url)
+    except UserError:
+        if needs_query(url):
+            raise UserError(NEEDS_QUERY) from None
+        raise
+    if targets:  # ids outlive releases, and some that were given out sign the link whatever was judged
+        [again] = decide_top_level(snapshot, [sent.url], now)
+        if isinstance(again, Decision) and again.ruling.verdict == served.verdict:
+            return again.subject, served
+    return url, served
+
+
+def _label(sent: _Sent, subject: Url, served: Served, now: float) -> Label:
+    return Label(labelled_url(subject, sent.label).redacted, sent.label, now, served)
+
+
 def _joined(snapshot: Snapshot, unjoined: list[_Sent], now: float) -> Iterator[tuple[bytes, Label]]:
     """A label with no id is held against what the top level of the policy says now."""
     for start in range(0, len(unjoined), _BATCH):
@@ -91,10 +114,11 @@ def _joined(snapshot: Snapshot, unjoined: list[_Sent], now: float) -> Iterator[t
         ):
             if isinstance(decision, UserError):
                 raise _at_item(sent.number, decision)
-            redacted = decision.url.redacted
-            judged = redacted if (content := content_of(decision.url)) is decision.url else content.redacted
-            served = Served.of(decision, snapshot.model.version, now)
-            yield key_of_url(decision.url, redacted), Label(judged, sent.label, now, served)
+            try:
+                label = _label(sent, decision.subject, Served.of(decision, snapshot.model.version, now), now)
+            except UserError as error:
+                raise _at_item(sent.number, error) from None
+            yield key_of_url(decision.url, decision.url.redacted), label
 
 
 def _check_audited(audited: list[_Sent], stored: dict[str, str]) -> None:

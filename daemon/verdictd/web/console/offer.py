@@ -59,4 +59,4 @@ async def offer(visit: Visit, question: Question) -> Offer | None:
 
 def _entries(question: Question) -> dict[str, str]:
     decision = question.answer()
-    return scopes(decision.target or decision.url)
+    return scopes(decision.subject)

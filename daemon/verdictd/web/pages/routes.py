@@ -76,8 +76,7 @@ class PageRoutes:
         ticket = self._ticket(http, form := await _form(http))
         note = " ".join("".join(c if c.isprintable() else " " for c in form.get("note", "")).split())
         said = ticket.group, ticket.verdict, ticket.category, ticket.reason
-        url, receipt = ticket.subject
-        complaint = Complaint(time.time(), url, *said, note[:MAX_NOTE_LENGTH], receipt)
+        complaint = Complaint(time.time(), ticket.subject, *said, note[:MAX_NOTE_LENGTH], ticket.receipt)
         if not await self._reports.file((ticket.address, ticket.user), complaint):
             raise _RefusedError("too_many", 429)
         return self._pages.notice("reported", 200)

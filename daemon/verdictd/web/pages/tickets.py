@@ -12,9 +12,7 @@ from verdictd.decisions import Decision, Request
 from verdictd.engine import Pass, Snapshot
 from verdictd.policy.clients import identify
 from verdictd.receipts import Receipts
-from verdictd.sites import site_of
-from verdictd.urls import parse_url
-from verdictd.wrappers import targets_of
+from verdictd.urls import Url, parse_url
 
 #: How long a page's buttons work.
 TICKET_SECONDS = 30 * 60
@@ -24,6 +22,7 @@ PASS_SECONDS = 60 * 60
 _SIGNATURE_BYTES = 16
 # A ticket travels in a URL, and Squid takes none past 8 KiB.
 _MAX_URL_LENGTH = 2000
+_MAX_TARGET_LENGTH = 1000
 _MAX_NAME_LENGTH = 256
 
 
@@ -42,12 +41,14 @@ class Ticket(NamedTuple):
     category: str | None
     reason: str
     may_continue: bool
-    #: The decision's id, unless `url` lost its path.
+    #: The decision's id, unless `subject` lost its path.
     receipt: str | None
+    #: The URL inside a translation or archive link, as it may be kept, if that is what was refused.
+    target: str = ""
 
     @classmethod
     def of(cls, decision: Decision, snapshot: Snapshot, receipts: Receipts, at: float) -> Self:
-        holder = Pass.of(decision.request, decision.target or decision.url)
+        holder = Pass.of(decision.request, decision.subject)
         address, user, site = (_storable(part) for part in holder)
         may_continue = (
             decision.verdict == "WARN"
@@ -56,16 +57,17 @@ class Ticket(NamedTuple):
             and all(treatment.may_continue for treatment in decision.profile.warned(decision.scores or ()))
         )
         url, has_path = _way_back(decision)
+        target, has_path = _kept(decision.target) if decision.target else ("", has_path)
         receipt = receipts.issue(decision, snapshot.model.version, at) if has_path else None
         said = decision.verdict, decision.category, decision.ruling.reason
-        return cls(int(at), url, address, user, site, decision.profile.group, *said, may_continue, receipt)
+        return cls(
+            int(at), url, address, user, site, decision.profile.group, *said, may_continue, receipt, target
+        )
 
     @property
-    def subject(self) -> tuple[str, str | None]:
-        """The URL that was refused, as it may be kept, and its receipt. A wrapped URL has none of its own."""
-        url = parse_url(self.url)
-        refused = next((each for each in (url, *(targets_of(url) or ())) if site_of(each) == self.site), url)
-        return refused.redacted, self.receipt if refused is url else None
+    def subject(self) -> str:
+        """The URL that was refused, as it may be kept."""
+        return self.target or parse_url(self.url).redacted
 
     @property
     def holder(self) -> Pass:
@@ -107,8 +109,8 @@ def unseal(kind: type[Sealable], text: str, key: bytes) -> Sealable | None:
 
 
 def _signature(kind: type, body: bytes, key: bytes) -> bytes:
-    """The 1 is the format: a release that changes the fields changes it too, and old links just expire."""
-    person = f"{kind.__name__} 1".encode()
+    """The 2 is the format: a release that changes the fields changes it too, and old links just expire."""
+    person = f"{kind.__name__} 2".encode()
     return hashlib.blake2b(body, key=key, digest_size=_SIGNATURE_BYTES, person=person).digest()
 
 
@@ -118,6 +120,12 @@ def _spell(raw: bytes) -> str:
 
 def _storable(text: str) -> str:
     return text[:_MAX_NAME_LENGTH].replace("\0", "").encode(errors="replace").decode()
+
+
+def _kept(target: Url) -> tuple[str, bool]:
+    """Returns the URL, and whether it has kept its path."""
+    has_path = len(target.redacted) <= _MAX_TARGET_LENGTH
+    return (target if has_path else target._replace(path="")).redacted, has_path
 
 
 def _way_back(decision: Decision) -> tuple[str, bool]:
