@@ -1,12 +1,14 @@
 import subprocess
 import sys
+from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
 
 from tests.support.labelled import small_model
 from verdictd.errors import UserError
-from verdictd.model.artefact import SHIPPED, ModelError, load_model
+from verdictd.model.artefact import SHIPPED, ModelError, load_model, save_model
 from verdictd.quality.scorecard import Scorecard
 from verdictd.store import registry, releases
 from verdictd.store.folder import StateFolder
@@ -59,15 +61,50 @@ def test_a_promotion_that_was_overtaken_is_refused(database, state, versions):
         releases.promote(database, state, versions[2], replacing=versions[1], actor="ann", grounds="")
 
 
-def test_an_upgrade_only_registers_its_model(database, versions, tmp_path, monkeypatch):
-    path, version = small_model(tmp_path, blind_to="gambling")
-    card = Scorecard(version, 1.0, "test", "f" * 16, np.eye(5, dtype=int).tolist(), 2.0)
-    card.save_beside(path)
-    monkeypatch.setattr(releases, "SHIPPED", path)
-    assert f"{version}, which is registered as a candidate only" in releases.adopt_shipped(database)
-    assert statuses(database) == ["active", "candidate", "candidate", "candidate"]
+@pytest.fixture
+def upgrade(database, tmp_path, monkeypatch):
+    """`upgrade(year)` installs a package whose model was trained then. Returns its version and the note."""
+
+    def install(year):
+        model = load_model(small_model(tmp_path, blind_to="gambling")[0])
+        model = replace(model, info=replace(model.info, trained_at=f"{year}-01-01T00:00:00+00:00"))
+        save_model(model, path := tmp_path / "shipped.safetensors")
+        Scorecard(model.version, 1.0, "test", "f" * 16, np.eye(5, dtype=int).tolist(), 2.0).save_beside(path)
+        monkeypatch.setattr(releases, "SHIPPED", path)
+        return model.version, releases.adopt_shipped(database)
+
+    return install
+
+
+def waiting(database, pinned=None):
     with database.read() as connection:
-        assert registry.describe(connection, version[:8]).scorecard == card
+        return releases.waiting_version(connection, pinned)
+
+
+def test_an_upgrade_replaces_a_shipped_model_once_and_a_rollback_sticks(database, state, versions, upgrade):
+    version, note = upgrade(2100)
+    assert (note, statuses(database)) == (None, ["retired", "candidate", "candidate", "active"])
+    assert summaries(database)[0] == f"Made the shipped model {version} active, over {versions[0]}"
+    with database.read() as connection:
+        assert registry.describe(connection, version[:8]).scorecard.data_name == "test"
+    assert (waiting(database), waiting(database, load_model(SHIPPED))) == (None, version)
+    assert releases.roll_back(database, state, "bo") == (version, versions[0])
+    assert upgrade(2100) == (version, None)
+    assert (statuses(database)[0], waiting(database)) == ("active", None)
+
+
+@pytest.mark.parametrize("chosen", [[1], [1, 0]], ids=["their own", "the shipped one"])
+def test_an_upgrade_leaves_a_promoted_model(database, state, versions, upgrade, chosen):
+    for old, new in pairwise([0, *chosen]):
+        releases.promote(database, state, versions[new], replacing=versions[old], actor="ann", grounds="")
+    version, note = upgrade(2100)
+    assert f"verdictd models promote {version}" in note
+    assert (statuses(database).index("active"), waiting(database)) == (chosen[-1], version)
+
+
+def test_an_older_package_does_not_bring_its_model_back(database, versions, upgrade):
+    assert upgrade(2000)[1] is None
+    assert (statuses(database)[0], waiting(database)) == ("active", None)
 
 
 @pytest.mark.parametrize("spoil", [lambda data: data[:-9], lambda data: b"", lambda data: b"\x80\x04pickle."])

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_hexdigest
 
 from verdictd.errors import UserError
-from verdictd.files import replacing
+from verdictd.files import open_regular, replacing
 from verdictd.model.network import LAST_KEY
 from verdictd.model.scorer import Model, ModelInfo
 from verdictd.vocabulary import CATEGORIES
@@ -48,12 +48,14 @@ def save_model(model: Model, path: Path) -> None:
 
 def load_model(path: Path) -> Model:
     try:
-        with path.open("rb") as file:
+        with open_regular(path) as file:
             data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         return _read(data, path)
     except OSError as error:
         raise ModelError(f"can't read the model {path}: {error.strerror}") from None
-    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
+    except ModelError:
+        raise
+    except Exception:  # whatever a file holds, it is only refused
         raise ModelError(f"{path} is not a verdictd model, or is damaged or cut off") from None
 
 

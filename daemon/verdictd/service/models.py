@@ -17,7 +17,7 @@ from verdictd.model.scorer import Model
 from verdictd.store import model_copies, registry
 from verdictd.store.database import Database, DatabaseUnavailableError
 from verdictd.store.folder import StateFolder
-from verdictd.store.releases import adopt_shipped
+from verdictd.store.releases import adopt_shipped, waiting_version
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +50,8 @@ class ModelService:
         #: Versions and digests that could not be loaded, each with when to try it again.
         self._refused: dict[tuple[str, str | None], float] = {}
         self._trouble = ""
+        #: The version of a newer shipped model that the operator's choice keeps from serving.
+        self.waiting: str | None = None
 
     @property
     def active(self) -> Model:
@@ -71,7 +73,7 @@ class ModelService:
             self._active = self._pinned(self._choice)
         else:
             self._active = _Loaded.of(SHIPPED)
-            with suppress(ModelError):
+            with suppress(ModelError, OSError):
                 self._active = _Loaded.of(model_copies.last_active(self._state) or SHIPPED)
         self.poll()
         kept = [self.active_path, model_copies.last_active(self._state), self._shadow and self._shadow.path]
@@ -86,7 +88,10 @@ class ModelService:
             with self._database.read() as connection:
                 self._follow_active(connection)
                 self._follow_shadow(connection)
+                self.waiting = waiting_version(connection, self.active if self._choice else None)
             self._trouble = ""
+        except DatabaseUnavailableError:
+            pass  # the database logs its own faults
         except (UserError, OSError) as error:
             if str(error) != self._trouble:
                 log.warning("Keeping model %s: %s", self.active.version, error)

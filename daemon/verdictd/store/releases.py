@@ -7,37 +7,54 @@ import sqlalchemy as sa
 
 from verdictd.errors import UserError
 from verdictd.model.artefact import SHIPPED, load_model
+from verdictd.model.scorer import Model
 from verdictd.store import registry
 from verdictd.store.database import Database
 from verdictd.store.documents import write_document
 from verdictd.store.folder import StateFolder
-from verdictd.store.history import record_change
-from verdictd.store.registry import LOCK, SHADOW_DOCUMENT, model_activations
+from verdictd.store.history import history, record_change
+from verdictd.store.registry import LOCK, SHADOW_DOCUMENT, model_activations, models
+
+#: Stored histories are searched for these words.
+_PROMOTED = "Promoted model"
 
 
 def adopt_shipped(database: Database) -> str | None:
-    """Registers the package's model, and makes it active only if none is.
+    """Registers the package's model. It becomes active, once, unless the operator chose the active one.
 
-    Returns a note for the operator for as long as that model has never been active.
+    Returns a note for the operator for as long as it waits.
     """
-    version = load_model(SHIPPED).version
+    shipped = load_model(SHIPPED)
+    version = shipped.version
     with database.read() as connection:
-        if connection.scalar(sa.select(model_activations.c.id).filter_by(version=version).limit(1)):
+        if _has_been_active(connection, version):
             return None
         known = registry.stored_digest(connection, version) is not None
     if not known:
         registry.register(database, SHIPPED, "shipped", "verdictd")
     with database.write(LOCK) as connection:
         active = registry.active_version(connection)
-        if active is None:
-            _activate(database, connection, version)
-            record_change(connection, "verdictd", "model", f"Made the shipped model {version} active")
-    if active in (None, version):
+        if _has_been_active(connection, version) or _has_later_shipped(connection, shipped):
+            return None
+        if active and _was_chosen(connection, active):
+            return (
+                f"This release ships the newer model {version}, but your own choice, {active}, stays "
+                f"active. To use the newer one: verdictd models promote {version}"
+            )
+        _activate(database, connection, version)
+        summary = f"Made the shipped model {version} active"
+        record_change(connection, "verdictd", "model", f"{summary}, over {active}" if active else summary)
+    return None
+
+
+def waiting_version(connection: sa.Connection, pinned: Model | None) -> str | None:
+    """Returns the latest shipped model, if the operator's choice of an older one keeps it from serving."""
+    shipped = sa.select(models.c.version, models.c.trained_at).filter_by(origin="shipped")
+    latest = connection.execute(shipped.order_by(models.c.trained_at.desc()).limit(1)).first()
+    if latest is None:
         return None
-    return (
-        f"This release ships model {version}, which is registered as a candidate only; {active} stays "
-        f"active. To use it: verdictd models promote {version}"
-    )
+    is_passed_over = pinned and pinned.info.trained_at < latest.trained_at
+    return latest.version if is_passed_over or not _has_been_active(connection, latest.version) else None
 
 
 def promote(
@@ -49,7 +66,7 @@ def promote(
             raise UserError(f"model {active} became active during the comparison; promote again")
         load_model(registry.file_of(connection, state, version))
         _activate(database, connection, version)
-        record_change(connection, actor, "model", f"Promoted model {version} over {replacing}: {grounds}")
+        record_change(connection, actor, "model", f"{_PROMOTED} {version} over {replacing}: {grounds}")
 
 
 def roll_back(database: Database, state: StateFolder, actor: str, reason: str = "") -> tuple[str, str]:
@@ -94,3 +111,19 @@ def _activate(database: Database, connection: sa.Connection, version: str) -> No
 def _leave_shadow(database: Database, connection: sa.Connection, version: str) -> None:
     if registry.shadow_version(connection) == version:
         write_document(database, connection, SHADOW_DOCUMENT, "")
+
+
+def _has_been_active(connection: sa.Connection, version: str) -> bool:
+    return bool(connection.scalar(sa.select(sa.exists().where(model_activations.c.version == version))))
+
+
+def _has_later_shipped(connection: sa.Connection, model: Model) -> bool:
+    """A later release has been here, as during a rolling upgrade or after a downgrade."""
+    later = models.c.origin == "shipped", models.c.trained_at > model.info.trained_at
+    return bool(connection.scalar(sa.select(sa.exists().where(*later))))
+
+
+def _was_chosen(connection: sa.Connection, version: str) -> bool:
+    """Only a promotion makes a model active that verdictd itself did not."""
+    promoted = history.c.kind == "model", history.c.summary.startswith(f"{_PROMOTED} {version} ")
+    return bool(connection.scalar(sa.select(sa.exists().where(*promoted))))

@@ -1,10 +1,13 @@
 """The pages that only show things, in states that a young daemon doesn't reach."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 
 from tests.support.console import Operator, words
+from tests.support.labelled import small_model
+from verdictd.model.artefact import SHIPPED, load_model, save_model
 from verdictd.policy.loader import load_policy
 from verdictd.quality.drift import Drift
 from verdictd.quality.figures import Evidence
@@ -38,6 +41,7 @@ def test_a_scorecard_and_a_shadow():
         "models.html",
         versions=[ModelVersion("new", "shadow", 0, "trained", "2027-01-01", 5, "", "", card)],
         serving="old",
+        waiting=None,
         shadow=ShadowEvidence("new", "old", 4, traffic, {"audit": trial}),
         changes=[],
     )
@@ -63,3 +67,12 @@ def test_the_history_goes_back_page_by_page(serve):
     second = operator.get("history", kind="token", start=first.text.partition("start=")[2].partition('"')[0])
     shown = [part.partition(".")[0] for page in (first, second) for part in words(page).split("Change ")[1:]]
     assert shown == [str(number) for number in reversed(range(150))]
+
+
+def test_a_pinned_older_model_is_told_of_the_newer(serve, tmp_path):
+    model = load_model(small_model(tmp_path)[0])
+    save_model(replace(model, info=replace(model.info, trained_at="2020-01-01")), tmp_path / "old.model")
+    operator = Operator(serve("{}", "--model", tmp_path / "old.model"))
+    assert f"A newer model waits. This release ships {load_model(SHIPPED).version}" in words(
+        operator.get("models")
+    )

@@ -21,6 +21,7 @@ async def models(visit: Visit) -> web.Response:
         "models.html",
         versions=await visit.read(list_versions),
         serving=visit.daemon.snapshot.model.version,
+        waiting=visit.daemon.models.waiting,
         shadow=visit.daemon.quality.readings.shadow,
         changes=await _changes(visit, "model", 10),
     )
