@@ -15,6 +15,7 @@ import uvloop
 
 from verdictd.decisions import Request
 from verdictd.engine import Pass, Snapshot, decide
+from verdictd.errors import UserError
 from verdictd.model.artefact import load_model
 from verdictd.service.decider import Decider
 from verdictd.service.link import Briefing, Link, Update
@@ -30,14 +31,20 @@ class Worker:
         self._listener = listener
         self._passes: Mapping[Pass, float] = {}
         self._decider: Decider | None = None
+        self._front: Front | None = None
+        self._is_ready = True
 
     async def brief(self, briefing: Briefing) -> bool:
         self.briefing = briefing
         self._tally = Tally(keeps_log=briefing.settings.log_days > 0)
         return True
 
-    async def update(self, update: Update) -> bool:
-        snapshot = replace(await asyncio.to_thread(self._open, update), passes=self._passes)
+    async def update(self, update: Update) -> bool | UserError:
+        """An update that can't be opened is refused, and the worker goes on as it was."""
+        try:
+            snapshot = replace(await asyncio.to_thread(self._open, update), passes=self._passes)
+        except Exception as error:
+            return UserError(f"a worker could not load it: {error!r}")
         self._decider = self._decider or Decider(snapshot, update.key, self._tally)
         self._decider.snapshot = snapshot
         self._decider.use_key(update.key)
@@ -49,9 +56,16 @@ class Worker:
             self._decider.snapshot = replace(self._decider.snapshot, passes=passes)
         return True
 
-    async def serve(self, _: None) -> bool:
+    async def ready(self, is_ready: bool) -> bool:
+        self._is_ready = is_ready
+        if self._front:
+            self._front.awaits_feeds = not is_ready
+        return True
+
+    async def serve(self, _: object) -> bool:
         assert self._decider is not None
         self._front = Front(self._decider, self.briefing)
+        await self.ready(self._is_ready)
         await self._front.start(self._listener)
         gc.freeze()  # what lives as long as the process need not be walked again
         gc.set_threshold(20_000)
@@ -61,6 +75,7 @@ class Worker:
         return self._tally.report()
 
     async def stop(self, _: None) -> Report:
+        assert self._front is not None
         await self._front.drain()
         return self._tally.report()
 

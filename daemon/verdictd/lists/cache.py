@@ -30,9 +30,9 @@ class TableCache:
     def of_user(cls, borrowed: Path | None) -> Self:
         return cls(Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "verdictd", borrowed)
 
-    def get(self, source: Path) -> tuple[CompiledList, str]:
-        """The compiled list, and the digest of its source."""
-        digest = digest_of(source)
+    def get(self, source: Path, size: int | None = None) -> tuple[CompiledList, str]:
+        """The compiled list, and the digest of its source. Of a single file, `size` takes only the start."""
+        digest = digest_of(source, size)
         ending = f"{digest}.{FORMAT}.table"
         prefix = "" if self.borrowed is None else xxhash.xxh3_64_hexdigest(os.fsencode(source)) + "-"
         path = self.folder / f"{prefix}{ending}"
@@ -41,8 +41,8 @@ class TableCache:
                 return CompiledList.open(candidate), digest
         if prefix:
             _remove(list(self.folder.glob(f"{prefix}*")))
-        compiled = self._compile(source, path)
-        if digest_of(source) != digest:
+        compiled = self._compile(source, path, size)
+        if digest_of(source, size) != digest:
             _remove([path])
             raise UserError("it changed while it was being read")
         return compiled, digest
@@ -52,17 +52,18 @@ class TableCache:
         with suppress(OSError):
             _remove([p for p in self.folder.iterdir() if p not in wanted and p.stat().st_mtime < older_than])
 
-    def _compile(self, source: Path, path: Path) -> CompiledList:
-        size = sum(file.stat().st_size for file in files_of(source))
+    def _compile(self, source: Path, path: Path, size: int | None) -> CompiledList:
+        total = sum(file.stat().st_size for file in files_of(source))
         with suppress(OSError):
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if size > _IN_PROCESS_BYTES and os.access(self.folder, os.W_OK):
+        if total > _IN_PROCESS_BYTES and os.access(self.folder, os.W_OK):
             command = [sys.executable, "-P", "-m", "verdictd.lists.compiler", str(source), str(path)]
+            command += [] if size is None else [str(size)]
             done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
             if done.returncode:
                 raise UserError(done.stderr.strip() or f"compiling it ended with status {done.returncode}")
             return CompiledList.open(path)
-        compiled = compile_list(source)
+        compiled = compile_list(source, size)
         try:
             compiled.save(path)
         except OSError:  # a full or read-only disk costs the next start some time, and no more

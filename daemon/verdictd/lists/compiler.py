@@ -1,4 +1,7 @@
-"""From a list source to its compiled form. As a program: `python -m verdictd.lists.compiler SOURCE TABLE`."""
+"""From a list source to its compiled form.
+
+As a program: `python -m verdictd.lists.compiler SOURCE TABLE [SIZE]`.
+"""
 
 import os
 import re
@@ -18,12 +21,12 @@ _HTML = re.compile(rb"\s*<(?:!doctype|html|head|body|\?xml|!--|meta|title|h1|scr
 _MAX_SKIPPED = 2_000_000
 
 
-def compile_list(source: Path) -> CompiledList:
+def compile_list(source: Path, size: int | None = None) -> CompiledList:
     builder, position = TableBuilder(), 0
     parts: list[Part] = []
     links = []
     try:
-        for member in SourceReader(source).members():
+        for member in SourceReader(source, size).members():
             if member.blocks is None:
                 links.append(member)
             else:
@@ -87,6 +90,6 @@ def _read_block(builder: TableBuilder, part: Part, block: bytes, first_position:
 if __name__ == "__main__":
     os.nice(10)  # decisions come first
     try:
-        compile_list(Path(sys.argv[1])).save(Path(sys.argv[2]))
+        compile_list(Path(sys.argv[1]), *map(int, sys.argv[3:])).save(Path(sys.argv[2]))
     except (UserError, OSError) as failure:
-        sys.exit(str(failure))
+        sys.exit(f"compiling it failed: {failure.strerror}" if isinstance(failure, OSError) else str(failure))

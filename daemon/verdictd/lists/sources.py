@@ -18,6 +18,7 @@ import webencodings
 import xxhash
 
 from verdictd.errors import LimitError, UserError
+from verdictd.files import open_regular
 from verdictd.text import printable
 from verdictd.vocabulary import MAX_FEED_BYTES, MAX_URL_BYTES
 
@@ -57,28 +58,28 @@ def files_of(source: Path) -> list[Path]:
     return found
 
 
-def digest_of(source: Path) -> str:
-    """Changes whenever what the source holds does."""
+def digest_of(source: Path, size: int | None = None) -> str:
+    """Changes whenever what the source holds does. Of a single file, `size` takes only the start."""
     digest = xxhash.xxh3_128()
     for path in files_of(source):
         digest.update(os.fsencode(path.relative_to(source)) + b"\0")
         if path.is_dir():
             digest.update(os.fsencode(path.resolve().name))
-        elif not path.is_file() and path.exists():
-            raise UserError("not a regular file")
-        else:
-            check_feed_size(path.stat().st_size)
-            with path.open("rb") as file:
-                while chunk := file.read(_CHUNK_BYTES):
-                    digest.update(chunk)
+            continue
+        check_feed_size(left := path.stat().st_size if size is None else size)
+        with open_regular(path) as file:
+            while chunk := file.read(min(left, _CHUNK_BYTES)):
+                digest.update(chunk)
+                left -= len(chunk)
     return digest.hexdigest()
 
 
 class SourceReader:
     """Reads one source, and holds it to the size limit as a whole."""
 
-    def __init__(self, source: Path) -> None:
-        self._source = source
+    def __init__(self, source: Path, size: int | None = None) -> None:
+        """Of a single file, `size` takes only the start, so that it can be read while it grows."""
+        self._source, self._size = source, size
         self._unpacked = 0
 
     def members(self) -> Iterator[Member]:
@@ -97,7 +98,9 @@ class SourceReader:
 
     def _file_members(self, path: Path) -> Iterator[Member]:
         with ExitStack() as stack:
-            file: IO[bytes] = stack.enter_context(path.open("rb"))
+            file: IO[bytes] = stack.enter_context(open_regular(path))
+            if self._size is not None:
+                file = io.BytesIO(file.read(self._size))
             if _head(file).startswith(b"\x1f\x8b"):
                 file = cast(IO[bytes], stack.enter_context(gzip.open(file)))
                 if path.stat().st_size * _BEST_RATIO > MAX_FEED_BYTES:  # measured before any line is read

@@ -1,8 +1,10 @@
 """The loader's one way to the disk. It notes what was read, for watching and for the last good policy."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import webencodings
 import xxhash
@@ -11,7 +13,7 @@ from verdictd.errors import LimitError, UserError
 from verdictd.files import open_regular
 from verdictd.lists.cache import TableCache
 from verdictd.lists.compiled import CompiledList, DamagedTableError
-from verdictd.lists.sources import files_of
+from verdictd.lists.sources import digest_of, files_of
 from verdictd.vocabulary import MAX_POLICY_BYTES
 
 #: Per file: inode, size, and the times of change. Links are followed, so a swapped one shows too.
@@ -26,6 +28,34 @@ def signature_of(source: Path) -> Signature:
     return ()
 
 
+def size_of(signature: Signature) -> int:
+    return sum(size for _, size, *_ in signature)
+
+
+class Reading(NamedTuple):
+    """What a file or a list's folder held at one moment, or why it could not be read."""
+
+    signature: Signature
+    is_compiled: bool
+    content: str | CompiledList | Exception
+    #: Empty if it could not be read.
+    digest: str = ""
+
+
+def read_source(source: Path, signature: Signature, cache: TableCache | None) -> Reading:
+    """With a cache it is compiled as a list, and without one read as text.
+
+    A file is read as far as its signature says, so it may grow meanwhile.
+    """
+    try:
+        size = size_of(signature) if source.is_file() and signature else None
+        if cache is None:
+            return Reading(signature, False, _read_text(source, size), digest_of(source, size))
+        return Reading(signature, True, *cache.get(source, size))
+    except Exception as error:
+        return Reading(signature, cache is not None, error)
+
+
 @dataclass
 class Record:
     """Enough to load a policy again after its files have changed or gone."""
@@ -36,12 +66,18 @@ class Record:
 
 
 class Inputs:
-    def __init__(self, cache: TableCache, replayed: Record | None = None) -> None:
-        """Whatever `replayed` holds is taken from there rather than from the disk."""
+    def __init__(
+        self, cache: TableCache, replayed: Record | None = None, earlier: Mapping[Path, Reading] | None = None
+    ) -> None:
+        """Whatever `replayed` holds is taken from there rather than from the disk.
+
+        A file that has changed since its `earlier` reading may be half written, so that reading is used.
+        """
         self.cache = cache
         self.record = Record()
-        self.signatures: dict[Path, Signature] = {}
-        self._replayed = replayed or Record()
+        #: Of all that was not replayed.
+        self.readings: dict[Path, Reading] = {}
+        self._replayed, self._earlier = replayed or Record(), earlier or {}
         self._lists: dict[Path, tuple[CompiledList, str]] = {}
 
     @property
@@ -50,16 +86,17 @@ class Inputs:
         return xxhash.xxh3_128_hexdigest("\0".join(filter(None, contents)).encode())
 
     def text(self, path: Path, *, optional: bool = False) -> str:
-        self.signatures[path] = signature_of(path)
         text = self._replayed.texts.get(str(path))
         if text is None:
-            text = "" if optional and not self.signatures[path] else _read(path)
+            reading = self._read(path, None)
+            if isinstance(reading.content, Exception) and (reading.signature or not optional):
+                raise _unreadable(path, reading.content)
+            text = reading.content if isinstance(reading.content, str) else ""
         self.record.texts[str(path)] = text
         return text
 
     def compiled(self, source: Path) -> tuple[CompiledList, str]:
         if source not in self._lists:
-            self.signatures[source] = signature_of(source)
             compiled, digest = self._lists[source] = self._replay(source) or self._compile(source)
             self.record.tables[str(source)] = str(compiled.path), digest
         return self._lists[source]
@@ -71,23 +108,32 @@ class Inputs:
         return None
 
     def _compile(self, source: Path) -> tuple[CompiledList, str]:
-        try:
-            return self.cache.get(source)
-        except (OSError, ValueError, UserError) as error:
-            raise _unreadable(source, error) from None
+        _, _, content, digest = self._read(source, self.cache)
+        if isinstance(content, Exception):
+            raise _unreadable(source, content)
+        assert isinstance(content, CompiledList)
+        return content, digest
+
+    def _read(self, source: Path, cache: TableCache | None) -> Reading:
+        reading = self._earlier.get(source)
+        if reading is None or reading.is_compiled != (cache is not None):
+            reading = read_source(source, signature_of(source), cache)
+        elif signature_of(source) == reading.signature:  # a fault may have passed, or the table gone
+            again = read_source(source, reading.signature, cache)
+            reading = again if signature_of(source) == reading.signature else reading
+        self.readings[source] = reading
+        return reading
 
 
-def _read(path: Path) -> str:
-    try:
-        with open_regular(path) as file:
-            content = file.read(MAX_POLICY_BYTES + 1)
-    except (OSError, ValueError) as error:
-        raise _unreadable(path, error) from None
-    if len(content) > MAX_POLICY_BYTES:
-        raise LimitError(f"{path}: larger than the limit of 4 MiB; keep long lists in list files")
-    return str(webencodings.decode(content, "utf-8")[0])
+def _read_text(path: Path, size: int | None) -> str:
+    with open_regular(path) as file:
+        if size and size > MAX_POLICY_BYTES:
+            raise LimitError("larger than the limit of 4 MiB; keep long lists in list files")
+        return str(webencodings.decode(file.read(size or 0), "utf-8")[0])
 
 
-def _unreadable(path: Path, error: Exception) -> UserError:
+def _unreadable(path: Path, error: Exception) -> Exception:
+    if not isinstance(error, OSError | ValueError | UserError):
+        return error
     cause = "no such file" if isinstance(error, FileNotFoundError) else getattr(error, "strerror", error)
-    return UserError(f"{path}: {cause}")
+    return (LimitError if isinstance(error, LimitError) else UserError)(f"{path}: {cause}")

@@ -147,7 +147,7 @@ class _Loader:
             if feed.is_remote:
                 parse_url(feed.source)
                 if self._state:
-                    with suppress(OSError, UserError):  # a copy that is missing or damaged is downloaded anew
+                    with suppress(Exception):  # a copy that can't be used is downloaded anew
                         compiled, digest = self._inputs.cache.get(self._state.feeds / feed.copy_name)
                         feed = replace(feed, compiled=compiled, digest=digest)
             elif "://" in feed.source:

@@ -5,24 +5,32 @@ The listening sockets are the coordinator's, so connections wait in them while a
 
 import asyncio
 import logging
+import math
 import os
 import socket
 import sys
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from verdictd.engine import Pass
 from verdictd.errors import UserError
+from verdictd.service.jobs import Job
 from verdictd.service.link import Briefing, Link, Update
 from verdictd.service.tally import Report
 
 log = logging.getLogger(__name__)
 
 #: A worker that takes longer to answer is hung, and is killed.
-_ANSWER_SECONDS = 30
+_ANSWER_SECONDS = {"report": 5, "passes": 5}
+_LOAD_SECONDS = 30
+#: Nothing waits for a worker whose report is this late. It catches up if it wakes.
+_LATE_SECONDS = 0.75
 _REPORT_SECONDS = 0.25
 _RESTART_SECONDS = 0.5
+_STOP_SECONDS = 3
 _ONE_HEAP = {"MALLOC_ARENA_MAX": "1"}
 
 
@@ -30,17 +38,26 @@ class _Worker:
     def __init__(self, process: asyncio.subprocess.Process, link: Link) -> None:
         self.process, self._link = process, link
         self._turn = asyncio.Lock()
+        self._late_at = math.inf
+
+    @property
+    def is_late(self) -> bool:
+        return time.monotonic() > self._late_at
 
     async def ask(self, command: str, argument: object = None) -> Any:
         """The answer, or None if the worker is gone. Must not be cancelled, or answers would be crossed."""
         async with self._turn:
+            if command == "report":
+                self._late_at = time.monotonic() + _LATE_SECONDS
             try:
-                async with asyncio.timeout(_ANSWER_SECONDS):
+                async with asyncio.timeout(_ANSWER_SECONDS.get(command, _LOAD_SECONDS)):
                     await self._link.send((command, argument))
                     return await self._link.receive()
             except (EOFError, OSError, RuntimeError):
                 self.end()
                 return None
+            finally:
+                self._late_at = math.inf
 
     def end(self) -> None:
         self._link.close()
@@ -49,13 +66,15 @@ class _Worker:
 
 
 class Pool:
-    def __init__(self, absorb: Callable[[Report], None], on_failed_start: Callable[[], None]) -> None:
+    def __init__(
+        self, absorb: Callable[[Report], None], on_failed_start: Callable[[UserError], Awaitable[None]]
+    ) -> None:
+        """`on_failed_start` may give a new worker something else to decide with, before the next try."""
         self._absorb, self._on_failed_start = absorb, on_failed_start
         self._listeners: list[socket.socket] = []
         self._workers: dict[socket.socket, _Worker] = {}
         #: What a new worker has to be told, in order.
         self._told: dict[str, object] = {}
-        self._telling = asyncio.Lock()
         self.restarts = 0
 
     def __len__(self) -> int:
@@ -64,39 +83,64 @@ class Pool:
     async def start(self, listeners: list[socket.socket], briefing: Briefing) -> None:
         self._listeners = listeners
         self._told = {"brief": briefing, **self._told}
-        if not all(await asyncio.gather(*map(self._start_worker, listeners))):
-            raise UserError("a worker could not start")
+        try:
+            await self._start_all()
+        except UserError as error:
+            await self._on_failed_start(error)
+            await self._start_all()
 
-    async def run(self) -> None:
-        await asyncio.gather(self._keep_collecting(), *map(self._keep_alive, self._listeners))
+    def jobs(self) -> list[Job]:
+        return [self._keep_collecting, *(partial(self._keep_alive, each) for each in self._listeners)]
 
     async def update(self, update: Update) -> None:
-        """Returns once every worker decides by it."""
-        await self._tell("update", update)
+        """Returns once every worker decides by it. If one can't, all go back and this raises `UserError`."""
+        before = self._told.get("update")
+        try:
+            await self._tell("update", update)
+        except UserError:
+            with suppress(UserError):
+                await self._tell("update", before)
+            raise
 
     async def set_passes(self, passes: Mapping[Pass, float]) -> None:
         await self._tell("passes", passes)
 
+    async def set_ready(self, is_ready: bool) -> None:
+        """Workers decide either way; this is what they say on `/readyz`."""
+        await self._tell("ready", is_ready)
+
     async def collect(self, wait: float = 1.0) -> None:
         """Take in all that the workers have decided so far. One that is slow to answer is taken in later."""
-        if self._workers:
-            asking = [asyncio.create_task(self._collect(w, "report")) for w in self._workers.values()]
-            await asyncio.wait(asking, timeout=wait)
+        await self._collect_from([w for w in self._workers.values() if not w.is_late], "report", wait)
 
     async def stop(self) -> None:
         """Each worker answers what it has begun, and hands in its last report."""
         for listener in self._listeners:
             listener.close()
         workers = list(self._workers.values())
-        await asyncio.gather(*(self._collect(worker, "stop") for worker in workers))
+        await self._collect_from(workers, "stop", _STOP_SECONDS)
         for worker in workers:
             worker.end()
-            await worker.process.wait()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.gather(*(worker.process.wait() for worker in workers)), 0.5)
 
     async def _tell(self, command: str, argument: object) -> None:
-        async with self._telling:
-            self._told[command] = argument
-            await asyncio.shield(asyncio.gather(*(w.ask(command, argument) for w in self._workers.values())))
+        self._told[command] = argument
+        asking = {asyncio.create_task(w.ask(command, argument)): w for w in self._workers.values()}
+        while awaited := [task for task, worker in asking.items() if not (task.done() or worker.is_late)]:
+            await asyncio.wait(awaited, timeout=0.05)
+        for task, worker in asking.items():
+            if not task.done():
+                task.add_done_callback(partial(_end_if_refused, worker))
+        for task in asking:
+            if task.done() and isinstance(refusal := task.result(), UserError):
+                raise refusal
+
+    async def _collect_from(self, workers: list[_Worker], command: str, wait: float) -> None:
+        if workers:
+            asking = [asyncio.create_task(self._collect(worker, command)) for worker in workers]
+            for task in (await asyncio.wait(asking, timeout=wait))[0]:
+                task.result()
 
     async def _collect(self, worker: _Worker, command: str) -> None:
         if report := await worker.ask(command):
@@ -109,18 +153,24 @@ class Pool:
 
     async def _keep_alive(self, listener: socket.socket) -> None:
         while True:
-            status = await self._workers[listener].process.wait()
-            self._workers.pop(listener).end()
-            log.error("A worker ended with status %s; starting another", status)
-            self.restarts += 1
-            while True:
-                async with self._telling:
-                    if await self._start_worker(listener):
-                        break
-                self._on_failed_start()
+            if listener in self._workers:
+                status = await self._workers[listener].process.wait()
+                self._workers.pop(listener).end()
+                log.error("A worker ended with status %s; starting another", status)
+                self.restarts += 1
+            try:
+                await self._start_worker(listener)
+            except UserError as error:
+                await self._on_failed_start(error)
                 await asyncio.sleep(_RESTART_SECONDS)
 
-    async def _start_worker(self, listener: socket.socket) -> bool:
+    async def _start_all(self) -> None:
+        starts = (self._start_worker(each) for each in self._listeners if each not in self._workers)
+        for error in filter(None, await asyncio.gather(*starts, return_exceptions=True)):
+            raise error
+
+    async def _start_worker(self, listener: socket.socket) -> None:
+        """Edits go on meanwhile, so it is told things until it has heard the latest of each."""
         ours, theirs = socket.socketpair()
         with theirs:
             descriptors = theirs.fileno(), listener.fileno()
@@ -129,9 +179,22 @@ class Pool:
                 *command, pass_fds=descriptors, env=os.environ | _ONE_HEAP
             )
         worker = _Worker(process, await Link.over(ours))
-        for message in (*self._told.items(), ("serve", None)):
-            if not await worker.ask(*message):
-                await process.wait()
-                return False
+        heard: dict[str, object] = {}
+        try:
+            while news := [
+                (c, a) for c, a in (*self._told.items(), ("serve", True)) if heard.get(c) is not a
+            ]:
+                topic, heard[topic] = news[0]
+                answer = await worker.ask(*news[0])
+                if answer is not True:
+                    raise answer or UserError("a worker could not start")
+        except BaseException:
+            worker.end()
+            raise
         self._workers[listener] = worker
-        return True
+
+
+def _end_if_refused(worker: _Worker, answer: asyncio.Task[Any]) -> None:
+    """The other workers have moved on without it."""
+    if not answer.cancelled() and answer.result() is not True:
+        worker.end()

@@ -27,9 +27,21 @@ _COUNTERS: dict[str, tuple[str, list[str], list[tuple[str, ...]]]] = {
         [(verdict,) for verdict in VERDICTS],
     ),
     "unseen_warnings": ("Warnings let through a tunnel, where no page could show.", [], [()]),
-    "refused_requests": ("Requests that got no decision.", ["cause"], [("unreadable_url",), ("overload",)]),
+    "refused_requests": (
+        "Requests that got no decision.",
+        ["cause"],
+        [("unreadable_url",), ("overload",), ("engine_fault",)],
+    ),
     "policy_reloads": ("Attempts to load the policy.", ["result"], [("applied",), ("refused",)]),
     "dropped_log_rows": ("Log rows lost because too many were waiting for the database.", [], [()]),
+    "counted_log_requests": (
+        "Refusals that the log only counted, since their client had used up its rows.",
+        [],
+        [()],
+    ),
+    "trimmed_log_rows": ("Log rows deleted early to keep within --log-rows.", [], [()]),
+    "failed_wipes": ("Failed attempts to clear deleted history from the database's files.", [], [()]),
+    "job_failures": ("Background jobs that failed and were started again.", ["name"], []),
     "worker_restarts": ("Workers that died and were replaced.", [], [()]),
 }
 
@@ -91,6 +103,7 @@ def snapshot_metrics(snapshot: Snapshot, refresher: FeedRefresher, now: float) -
     yield _gauges("policy_mode", "1 for the mode that is in force for the group.", ["group", "mode"], rows)
     feeds, remote = policy.feeds, [feed for feed in policy.feeds if feed.is_remote]
     for name, text, values in (
+        ("loaded", "0 until its first download is in use.", {f.name: f.compiled is not None for f in feeds}),
         ("entries", "Entries in use.", {feed.name: feed.counts[0] for feed in feeds}),
         ("skipped_lines", "Lines that could not be honoured.", {feed.name: feed.counts[1] for feed in feeds}),
         ("age_seconds", "Since it was last known to be current.", {f.name: refresher.age(f) for f in feeds}),

@@ -38,6 +38,11 @@ class Override(NamedTuple):
     def end(self, zone: tzinfo | None) -> float:
         return math.inf if self.until is None else parse_moment(self.until, zone, end_of_day=True)
 
+    def check(self) -> None:
+        """Raises `UserError` if the policy's loader would refuse it."""
+        parse_entry(self.entry)
+        self.end(None)
+
     def __str__(self) -> str:
         audience = "everyone" if self.group is None else f"the group {self.group}"
         return printable(f"{self.entry} for {audience}" + (f" until {self.until}" if self.until else ""))
@@ -52,8 +57,7 @@ def read_overrides(name: str, text: str) -> list[Override]:
     for index, item in enumerate(validate(document, schema.OverridesFile).whitelist):
         overrides.append(Override(item) if isinstance(item, str) else Override(**item.model_dump()))
         try:
-            parse_entry(overrides[-1].entry)
-            overrides[-1].end(None)
+            overrides[-1].check()
         except UserError as error:
             raise document.error(("whitelist", index), error) from None
     return overrides

@@ -1,18 +1,12 @@
 """Overrides as the console uses them: each call returns once every worker decides by the result."""
 
 import asyncio
-import logging
 import time
-from contextlib import suppress
 
-from verdictd.errors import UserError
 from verdictd.policy.inputs import signature_of
 from verdictd.service.daemon import Daemon
 from verdictd.service.overrides.items import Override
 from verdictd.service.overrides.sharing import SharedOverrides
-from verdictd.store.database import DatabaseUnavailableError
-
-log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.5
 
@@ -22,7 +16,6 @@ class Overrides:
         self._daemon = daemon
         self._shared = SharedOverrides(daemon.database, daemon.state)
         self._turn = asyncio.Lock()
-        self._trouble = ""
 
     async def run(self) -> None:
         """Until cancelled. A file that has just changed may be half saved, and waits for the next round."""
@@ -60,13 +53,9 @@ class Overrides:
 
     async def _share(self) -> bool:
         """While the database is away, a change acts on this replica, and reaches the others afterwards."""
-        zone, rewritten, trouble = self._daemon.snapshot.policy.groups.zone, False, ""
+        zone = self._daemon.snapshot.policy.groups.zone
         try:
-            with suppress(DatabaseUnavailableError):
-                if self._daemon.database_up:
-                    rewritten = await asyncio.to_thread(self._shared.share, zone, time.time())
-        except (UserError, OSError) as error:
-            if (trouble := str(error)) != self._trouble:
-                log.error("Overrides are not being shared or tidied: %s", trouble)
-        self._trouble = trouble
-        return rewritten
+            return await asyncio.to_thread(self._shared.share, zone, time.time())
+        except Exception as error:
+            self._daemon.jobs.note_failure("overrides", error)
+            return False

@@ -2,10 +2,14 @@
 
 The file is what acts, and every change starts there, be it by hand or from the console. What differs from the
 file as it was last shared is laid over the database's list, so changes on several replicas all survive.
+A later release may have written that list: whatever this one does not understand there is left as it is.
 """
 
+import logging
 from contextlib import suppress
 from datetime import tzinfo
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import orjson
 import sqlalchemy as sa
@@ -13,6 +17,7 @@ import sqlalchemy as sa
 from verdictd.errors import LimitError, UserError
 from verdictd.files import replacing
 from verdictd.lists.cache import TableCache
+from verdictd.policy import schema
 from verdictd.policy.inputs import Inputs
 from verdictd.service.overrides.items import Override, read_overrides, write_overrides
 from verdictd.store.database import Database
@@ -21,10 +26,28 @@ from verdictd.store.folder import StateFolder
 from verdictd.store.history import record_change
 from verdictd.vocabulary import MAX_POLICY_BYTES
 
+log = logging.getLogger(__name__)
+
 _DOCUMENT = "overrides"
 _LOCK = 0x6F766572
 _FORMAT = 1
 _BY_HAND = "overrides file"
+
+
+class _Document(NamedTuple):
+    """The stored list."""
+
+    fields: dict[str, Any]
+    #: Each override with the items that spell it.
+    understood: dict[Override, list[Any]]
+    others: list[Any]
+
+    def text_with(self, overrides: list[Override]) -> str:
+        items = [item for each in overrides for item in self.understood.get(each, [each._asdict()])]
+        return orjson.dumps(self.fields | {"overrides": items + self.others}).decode()
+
+
+_EMPTY = _Document({"format": _FORMAT}, {}, [])
 
 
 class SharedOverrides:
@@ -32,8 +55,8 @@ class SharedOverrides:
         self._database, self.path = database, state.overrides
         self._last_shared_path = state.overrides.with_name("overrides.shared.json")
         self._last_shared: list[Override] = []
-        with suppress(OSError, ValueError, KeyError, TypeError):  # without it, the file can only add
-            self._last_shared = _decoded(self._last_shared_path.read_text("utf-8"))
+        with suppress(OSError, ValueError, UserError):  # without it, the file can only add
+            self._last_shared = list(_decoded(self._last_shared_path.read_text("utf-8")).understood)
         self._inputs, self._text = Inputs(TableCache(state.tables)), ""
         self._in_file: list[Override] = []
         #: Who made the changes that the history doesn't have yet.
@@ -59,12 +82,13 @@ class SharedOverrides:
         """Also drops what has expired. True if that changed the file."""
         own = self.read()
         with self._database.read() as connection:
-            shared = _stored(connection)
-        if set(own) == set(self._last_shared) == set(shared or ()) and all(o.end(zone) > now for o in own):
+            shared = (_stored(connection) or _EMPTY).understood
+        if set(own) == set(self._last_shared) == set(shared) and all(o.end(zone) > now for o in own):
             return False
         with self._database.write(_LOCK) as connection:
-            merged = [each for each in self._merge(connection, own) if each.end(zone) > now]
-            write_document(self._database, connection, _DOCUMENT, _encoded(merged))
+            stored = _stored(connection)
+            merged = [each for each in self._merge(connection, stored, own) if each.end(zone) > now]
+            write_document(self._database, connection, _DOCUMENT, (stored or _EMPTY).text_with(merged))
         self._actors.clear()
         # If the file was saved meanwhile, it is left as it is until the next round.
         rewrite = set(merged) != set(own) and self.read() is own
@@ -72,13 +96,14 @@ class SharedOverrides:
             self._write(merged)
         self._last_shared = merged if rewrite else own
         with replacing(self._last_shared_path) as file:
-            file.write(_encoded(self._last_shared).encode())
+            file.write(_EMPTY.text_with(self._last_shared).encode())
         return rewrite
 
-    def _merge(self, connection: sa.Connection, own: list[Override]) -> list[Override]:
-        shared = _stored(connection)
+    def _merge(
+        self, connection: sa.Connection, shared: _Document | None, own: list[Override]
+    ) -> list[Override]:
         before = set() if shared is None else set(self._last_shared)  # a new database has removed nothing
-        merged = dict.fromkeys(shared or ())
+        merged = dict.fromkeys((shared or _EMPTY).understood)
         for override in (before - set(own)) & merged.keys():
             del merged[override]
             self._record(connection, override, "Removed the override of")
@@ -103,14 +128,34 @@ class SharedOverrides:
         self._in_file, self._text = overrides, text
 
 
-def _stored(connection: sa.Connection) -> list[Override] | None:
+def _stored(connection: sa.Connection) -> _Document | None:
     text = read_document(connection, _DOCUMENT)
     return None if text is None else _decoded(text)
 
 
-def _encoded(overrides: list[Override]) -> str:
-    return orjson.dumps({"format": _FORMAT, "overrides": [each._asdict() for each in overrides]}).decode()
-
-
-def _decoded(text: str) -> list[Override]:
-    return [Override(**each) for each in orjson.loads(text)["overrides"]]
+@lru_cache(maxsize=1)
+def _decoded(text: str) -> _Document:
+    try:
+        fields = orjson.loads(text)
+        items = fields["overrides"] + []
+    except (ValueError, KeyError, TypeError):
+        raise UserError(
+            "the shared list of overrides is damaged, or was written by a later release"
+        ) from None
+    document = _Document(fields, {}, [])
+    for item in items:
+        try:
+            known = schema.Override.model_validate(
+                {key: item[key] for key in Override._fields if key in item}
+            )
+            override = Override(**known.model_dump())
+            override.check()
+        except (ValueError, TypeError, UserError):
+            document.others.append(item)
+        else:
+            document.understood.setdefault(override, []).append(item)
+    if document.others:
+        log.warning(
+            "%d shared overrides can't be read by this release, and don't apply here", len(document.others)
+        )
+    return document

@@ -1,7 +1,6 @@
 """What the daemon, its routes and its console call. Whatever touches the database runs on a thread."""
 
 import asyncio
-import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -16,6 +15,7 @@ from verdictd.quality.observer import Drained
 from verdictd.quality.outcomes import WINDOWS, Source
 from verdictd.quality.scores import LabelledScores
 from verdictd.receipts import Receipts
+from verdictd.service.jobs import Job
 from verdictd.service.quality.intake import QUALITY_LOCK, take_labels
 from verdictd.service.quality.metrics import families
 from verdictd.service.quality.readings import Readings
@@ -23,8 +23,6 @@ from verdictd.service.quality.recorder import Recorder
 from verdictd.store.audit import AuditItem, offer_items
 from verdictd.store.database import Database, DatabaseUnavailableError
 from verdictd.store.evidence import OPEN_END, read_scores
-
-log = logging.getLogger(__name__)
 
 _QUEUE_SECONDS = 10
 #: Work that grows with the labels rests this many times as long as it took.
@@ -65,13 +63,13 @@ class QualityService:
         self._recorder.write_tally(self._clock())
         self._recorder.write_comparisons(self._snapshot().model, self._shadow())
 
-    async def run(self) -> None:
-        await asyncio.gather(
-            _repeat(self.refresh, 0.5),
-            _repeat(partial(asyncio.to_thread, self._record), 1),
-            _repeat(partial(asyncio.to_thread, self._study), 0.5, _REST_FACTOR),
-            _repeat(partial(asyncio.to_thread, self.prune), 600),
-        )
+    def jobs(self) -> list[Job]:
+        return [
+            partial(_repeat, self.refresh, 0.5),
+            partial(_repeat, partial(asyncio.to_thread, self._record), 1),
+            partial(_repeat, partial(asyncio.to_thread, self._study), 0.5, _REST_FACTOR),
+            partial(_repeat, partial(asyncio.to_thread, self.prune), 600),
+        ]
 
     async def refresh(self) -> None:
         """Bring the figures up to date with every label that is stored."""
@@ -131,17 +129,11 @@ class QualityService:
 
 
 async def _repeat(job: Callable[[], Awaitable[None]], pause: float, rest_factor: float = 0) -> None:
-    """Until cancelled. The daemon reports a database that is away; any other fault is logged once."""
-    trouble = ""
+    """Runs until cancelled, and waits out a database that is away."""
     while True:
         started = time.monotonic()
         try:
             await job()
-            trouble = ""
         except DatabaseUnavailableError:
             started = time.monotonic()
-        except Exception as error:
-            if repr(error) != trouble:
-                log.exception("Could not update the quality figures")
-            trouble = repr(error)
         await asyncio.sleep(max(pause, min(_LONGEST_REST, rest_factor * (time.monotonic() - started))))

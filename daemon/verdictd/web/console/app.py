@@ -1,8 +1,8 @@
 """Adds the console to the coordinator's application."""
 
 import asyncio
-from collections.abc import AsyncIterator
 from contextlib import suppress
+from functools import partial
 from http import HTTPStatus
 from pathlib import Path
 
@@ -35,7 +35,7 @@ def add_console(app: web.Application) -> None:
     console.router.add_get("", _to_console)
     console.router.add_static("/static", Path(__file__).with_name("static"))
     console.on_response_prepare.append(_add_headers)
-    console.cleanup_ctx.append(_in_step_with_replicas)
+    console.on_startup.append(_keep_in_step_with_replicas)
     app.router.add_get("/", _to_console)
     app.add_subapp(PREFIX, console)
 
@@ -71,18 +71,12 @@ async def _guarded(request: web.Request, handler: Handler) -> web.StreamResponse
     return reply
 
 
-async def _in_step_with_replicas(app: web.Application) -> AsyncIterator[None]:
+async def _keep_in_step_with_replicas(app: web.Application) -> None:
     """A new replica has the others' overrides before it serves."""
     console = app[CONSOLE]
     await console.overrides.catch_up()
-    jobs = [
-        asyncio.create_task(job) for job in (console.overrides.run(), _follow_sign_outs(console.sessions))
-    ]
-    yield
-    for job in jobs:
-        job.cancel()
-        with suppress(asyncio.CancelledError):
-            await job
+    console.daemon.jobs.start("overrides", console.overrides.run)
+    console.daemon.jobs.start("sign-outs", partial(_follow_sign_outs, console.sessions))
 
 
 async def _follow_sign_outs(sessions: Sessions) -> None:

@@ -46,6 +46,7 @@ async def overview(visit: Visit) -> web.Response:
         overrides=overrides,
         recent=recent,
         policy=policy,
+        unloaded={feed.name: daemon.feeds.faults.get(feed.source) for feed in daemon.unloaded_feeds},
         monitoring=[profile.group for profile in profiles if profile.mode != "enforce"],
         settings=daemon.settings,
         model=daemon.snapshot.model,

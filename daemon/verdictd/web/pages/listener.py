@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from verdictd.errors import UserError
@@ -18,6 +18,8 @@ from verdictd.web.pages.routes import PageRoutes
 
 log = logging.getLogger(__name__)
 
+_SYNC_SECONDS = 1.0
+
 
 @asynccontextmanager
 async def serving_pages(daemon: Daemon) -> AsyncIterator[Places]:
@@ -30,8 +32,8 @@ async def serving_pages(daemon: Daemon) -> AsyncIterator[Places]:
     async with AsyncExitStack() as stack:
         await _sync(daemon, passes)
         stack.push_async_callback(_sync, daemon, passes)
-        for job in (passes.run, reports.run):
-            stack.push_async_callback(_end, asyncio.create_task(_keep_running(daemon, job)))
+        daemon.jobs.start("passes", passes.run)
+        daemon.jobs.start("reports", reports.run)
         if settings.pages_listen is None:
             yield frozenset()
             return
@@ -39,7 +41,7 @@ async def serving_pages(daemon: Daemon) -> AsyncIterator[Places]:
         bound = settings.pages_listen._replace(port=listener.getsockname()[1])
         places = own_places(settings, bound)
         server = BoundedServer(PageRoutes(daemon, pages, passes, reports, RecentWarnings(daemon)).handle)
-        stack.push_async_callback(server.shutdown, 2)
+        stack.push_async_callback(server.shutdown, 0.1)
         stack.callback(server.pre_shutdown)
         stack.callback((await asyncio.get_running_loop().create_server(server, sock=listener)).close)
         log.info("Pages are at %s", pages_url(settings, bound))
@@ -47,21 +49,9 @@ async def serving_pages(daemon: Daemon) -> AsyncIterator[Places]:
 
 
 async def _sync(daemon: Daemon, passes: Passes) -> None:
-    if daemon.database_up:
-        await passes.sync()
-
-
-async def _keep_running(daemon: Daemon, job: Callable[[], Awaitable[None]]) -> None:
-    while True:
-        if daemon.database_up:  # one that was down at the start may have no tables yet
-            try:
-                await job()
-            except Exception:
-                log.exception("Keeping passes and reports failed; trying again")
-        await asyncio.sleep(1)
-
-
-async def _end(task: asyncio.Task[None]) -> None:
-    task.cancel()
-    with suppress(asyncio.CancelledError):
-        await task
+    """Neither a start nor a stop fails for this, or waits long for it."""
+    try:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(passes.sync(), _SYNC_SECONDS)
+    except Exception as error:
+        daemon.jobs.note_failure("passes", error)
