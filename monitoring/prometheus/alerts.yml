@@ -31,6 +31,37 @@ groups:
         annotations:
           summary: Feed {{ $labels.feed }} has missed two refreshes.
 
+      - alert: VerdictdFeedNeverLoaded
+        expr: verdictd_feed_loaded == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Feed {{ $labels.feed }} has never been downloaded, so it blocks nothing.
+
+      - alert: VerdictdJobFailing
+        expr: increase(verdictd_job_failures_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The background job {{ $labels.name }} has failed. See the daemon's log.
+
+      - alert: VerdictdEngineFaults
+        expr: increase(verdictd_refused_requests_total{cause="engine_fault"}[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Requests got no decision through a fault of verdictd's own. The log has the traceback.
+
+      - alert: VerdictdLogFull
+        expr: increase(verdictd_trimmed_log_rows_total[1d]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The log is full, and old rows go early. Raise --log-rows or lower --log-days.
+
+      - alert: VerdictdHistoryNotWiped
+        expr: increase(verdictd_failed_wipes_total[1h]) > 3
+        labels: {severity: warning}
+        annotations:
+          summary: Deleted history is still in the database's files. See the daemon's log.
+
       - alert: VerdictdWorkersRestarting
         expr: increase(verdictd_worker_restarts_total[15m]) > 2
         labels: {severity: warning}

@@ -37,12 +37,52 @@ tests:
       - {series: 'verdictd_worker_restarts_total{instance="a"}', values: 0x25 1x5 1+1x40}
       - {series: 'verdictd_refused_requests_total{instance="a", cause="overload"}', values: 0x25 9x10 9+9x40}
       - {series: 'verdictd_refused_requests_total{instance="a", cause="unreadable_url"}', values: 0+9x70}
+      - {series: 'verdictd_feed_loaded{instance="a", feed="new"}', values: 1x26 0 0 1 1 0x40}
+      - {series: 'verdictd_job_failures_total{instance="a", name="overrides"}', values: 0x50 1x20}
+      - {series: 'verdictd_refused_requests_total{instance="a", cause="engine_fault"}', values: 0x55 1x15}
+      - {series: 'verdictd_trimmed_log_rows_total{instance="a"}', values: 0x35 9x35}
+      - {series: 'verdictd_failed_wipes_total{instance="a"}', values: 0x25 1x5 1+1x40}
     alert_rule_test:
       - {alertname: VerdictdPolicyRefused, eval_time: 30m}
+      - {alertname: VerdictdFeedNeverLoaded, eval_time: 30m}
+      - {alertname: VerdictdJobFailing, eval_time: 30m}
+      - {alertname: VerdictdEngineFaults, eval_time: 30m}
+      - {alertname: VerdictdLogFull, eval_time: 30m}
+      - {alertname: VerdictdHistoryNotWiped, eval_time: 30m}
       - {alertname: VerdictdDatabaseDown, eval_time: 30m}
       - {alertname: VerdictdFeedStale, eval_time: 30m}
       - {alertname: VerdictdWorkersRestarting, eval_time: 30m}
       - {alertname: VerdictdOverloaded, eval_time: 30m}
+      - alertname: VerdictdFeedNeverLoaded
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {instance: a, feed: new, severity: warning}
+            exp_annotations:
+              summary: Feed new has never been downloaded, so it blocks nothing.
+      - alertname: VerdictdJobFailing
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {instance: a, name: overrides, severity: warning}
+            exp_annotations:
+              summary: The background job overrides has failed. See the daemon's log.
+      - alertname: VerdictdEngineFaults
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {instance: a, cause: engine_fault, severity: warning}
+            exp_annotations:
+              summary: Requests got no decision through a fault of verdictd's own. The log has the traceback.
+      - alertname: VerdictdLogFull
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations:
+              summary: The log is full, and old rows go early. Raise --log-rows or lower --log-days.
+      - alertname: VerdictdHistoryNotWiped
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations:
+              summary: Deleted history is still in the database's files. See the daemon's log.
       - alertname: VerdictdPolicyRefused
         eval_time: 1h
         exp_alerts:

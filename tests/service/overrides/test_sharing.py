@@ -1,5 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import orjson
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,6 +10,7 @@ from verdictd.service.overrides.items import Override, read_overrides, write_ove
 from verdictd.service.overrides.preview import scopes
 from verdictd.service.overrides.sharing import SharedOverrides
 from verdictd.store.database import Database
+from verdictd.store.documents import read_document, write_document
 from verdictd.store.folder import StateFolder
 from verdictd.store.history import changes
 from verdictd.urls import parse_url
@@ -81,6 +83,25 @@ def test_a_faulty_file_is_neither_shared_nor_written_over(replica):
     with pytest.raises(UserError, match=r"overrides\.yaml:3: 'soon' is no date"):
         one.share(None, 0)
     assert (settled(two), one.path.read_text()) == ({A}, text)
+
+
+def test_what_a_later_release_shared_is_kept(replica, database):
+    items = [
+        {"entry": "a.example", "ticket": 7},
+        {"regex": "games"},
+        {"entry": "c.example", "until": "soon"},
+        5,
+    ]
+    with database.write() as connection:
+        text = orjson.dumps({"format": 2, "owner": "ann", "overrides": items}).decode()
+        write_document(database, connection, "overrides", text)
+    one = replica("one")
+    one.add(B, "ann")
+    assert settled(one) == {A, B}
+    one.remove(B.key, "ann")
+    assert settled(one) == {A}
+    with database.read() as connection:
+        assert read_document(connection, "overrides") == text
 
 
 def test_expired_items_are_dropped(replica):
