@@ -42,7 +42,7 @@ groups:
         expr: increase(verdictd_job_failures_total[15m]) > 0
         labels: {severity: warning}
         annotations:
-          summary: The background job {{ $labels.name }} has failed. See the daemon's log.
+          summary: The background job {{ $labels.task }} has failed. See the daemon's log.
 
       - alert: VerdictdEngineFaults
         expr: increase(verdictd_refused_requests_total{cause="engine_fault"}[10m]) > 0

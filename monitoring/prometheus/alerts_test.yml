@@ -38,7 +38,7 @@ tests:
       - {series: 'verdictd_refused_requests_total{instance="a", cause="overload"}', values: 0x25 9x10 9+9x40}
       - {series: 'verdictd_refused_requests_total{instance="a", cause="unreadable_url"}', values: 0+9x70}
       - {series: 'verdictd_feed_loaded{instance="a", feed="new"}', values: 1x26 0 0 1 1 0x40}
-      - {series: 'verdictd_job_failures_total{instance="a", name="overrides"}', values: 0x50 1x20}
+      - {series: 'verdictd_job_failures_total{instance="a", task="overrides"}', values: 0x50 1x20}
       - {series: 'verdictd_refused_requests_total{instance="a", cause="engine_fault"}', values: 0x55 1x15}
       - {series: 'verdictd_trimmed_log_rows_total{instance="a"}', values: 0x35 9x35}
       - {series: 'verdictd_failed_wipes_total{instance="a"}', values: 0x25 1x5 1+1x40}
@@ -62,7 +62,7 @@ tests:
       - alertname: VerdictdJobFailing
         eval_time: 1h
         exp_alerts:
-          - exp_labels: {instance: a, name: overrides, severity: warning}
+          - exp_labels: {instance: a, task: overrides, severity: warning}
             exp_annotations:
               summary: The background job overrides has failed. See the daemon's log.
       - alertname: VerdictdEngineFaults

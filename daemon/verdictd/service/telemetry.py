@@ -41,7 +41,7 @@ _COUNTERS: dict[str, tuple[str, list[str], list[tuple[str, ...]]]] = {
     ),
     "trimmed_log_rows": ("Log rows deleted early to keep within --log-rows.", [], [()]),
     "failed_wipes": ("Failed attempts to clear deleted history from the database's files.", [], [()]),
-    "job_failures": ("Background jobs that failed and were started again.", ["name"], []),
+    "job_failures": ("Background jobs that failed and were started again.", ["task"], []),
     "worker_restarts": ("Workers that died and were replaced.", [], [()]),
 }
 
