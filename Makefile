@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: run test lint soak fuzz bench clean
+.PHONY: run test lint lowest soak fuzz bench clean
 
 run: $(VENV)/.serving
 	$(BIN)/verdictd serve --policy policies/policy.yaml $(ARGS)
@@ -14,6 +14,15 @@ lint: $(VENV)/.with-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# A few tests of each library's use, with the oldest release of each that pyproject.toml allows.
+LOWEST = $(VENV)/lowest
+lowest: $(VENV)/.with-lowest
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip compile --quiet --python $(LOWEST) --resolution lowest-direct --only-binary :all: \
+		--extra train --extra postgresql pyproject.toml >$(LOWEST)/versions.txt
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --constraints $(LOWEST)/versions.txt --editable '.[dev]'
+	$(LOWEST)/bin/pytest -p no:cacheprovider -W ignore::DeprecationWarning $(or $(ARGS),tests/test_smoke.py)
 
 soak: $(VENV)/.with-dev
 	$(BIN)/pytest -m soak --timeout 3600 -s $(ARGS)

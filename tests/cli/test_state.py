@@ -1,11 +1,16 @@
+import gzip
 import io
 import os
+import random
+import re
+import sqlite3
 import stat
 import subprocess
 import tarfile
 import threading
 from contextlib import closing
 
+import psycopg
 import pytest
 import sqlalchemy as sa
 
@@ -40,6 +45,76 @@ def test_a_moved_state_serves_on_postgresql(serve, postgres):
     replica = serve(POLICY, "--database", url)
     assert [label(replica, first), label(replica, second)] == [200, 200]
     assert stored_labels(replica.state, url) == 2
+
+
+def log_visits(database):
+    """Rows of mixed sizes in a random order, so that pages split and leave copies behind."""
+    ids = random.Random(1).sample(range(1, 3001), 3000)
+    rows = [(n, f"http://visited-{n % 2}.example/{'x' * (n % 300)}") for n in ids]
+    with database.write() as connection:
+        connection.exec_driver_sql(
+            "INSERT INTO decision_log (id, url, group_name, at, verdict, enforced, reason, repeats)"
+            " VALUES (?, ?, '', 1, 'BLOCK', 1, 'model', 1)",
+            rows,
+        )
+
+
+def bytes_in(state):
+    return b"".join(path.read_bytes() for path in state.root.glob("verdictd.db*"))
+
+
+def test_a_move_clears_the_old_file_s_history_but_only_once_all_has_arrived(tmp_path, postgres):
+    url = postgres.new_database()
+    with Database.opened(state := StateFolder(tmp_path)) as database:
+        log_visits(database)
+        with database.write() as connection:
+            connection.exec_driver_sql(
+                "INSERT INTO passes VALUES ('192.0.2.1', '', 'visited-pass.example', 1)"
+            )
+            connection.exec_driver_sql("INSERT INTO tokens VALUES ('ann', 'viewer', 'digest', 'noon')")
+    move, before = ("state", "move", "--state", tmp_path, "--database", url), bytes_in(state)
+    assert "nothing was copied" in verdictd(*move).stderr
+    assert bytes_in(state) == before
+    with closing(sqlite3.connect(state.database)) as connection, connection:
+        connection.execute("UPDATE tokens SET created_at = 1")
+    assert verdictd(*move).returncode == 0
+    assert b"visited-" not in bytes_in(state)
+    assert "ann" in verdictd("tokens", "list", "--state", tmp_path).stdout
+    with psycopg.connect(url) as connection:
+        assert connection.execute("SELECT count(*) FROM decision_log").fetchone() == (3000,)
+
+
+def test_a_backup_holds_nothing_of_deleted_rows(tmp_path):
+    with Database.opened(state := StateFolder(tmp_path)) as database:
+        log_visits(database)
+        with database.write() as connection:
+            connection.exec_driver_sql("DELETE FROM decision_log WHERE id % 2 = 1")
+    assert b"visited-1" in bytes_in(state)
+    verdictd("state", "backup", tmp_path / "state.tar.gz", "--state", tmp_path)
+    content = gzip.decompress((tmp_path / "state.tar.gz").read_bytes())
+    assert (b"visited-0" in content, b"visited-1" in content) == (True, False)
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda content: content[:-40960] + b"\xff" * 4096 + content[-36864:],
+        lambda content: content.replace(b"indexed.example", b"changed.example", 1),
+        lambda content: content[: len(content) // 2],
+        lambda _: b"",
+    ],
+    ids=["a page", "a row that its index lacks", "cut off", "empty"],
+)
+def test_a_damaged_database_does_not_replace_a_backup(tmp_path, spoil):
+    with Database.opened(state := StateFolder(tmp_path)) as database:
+        log_visits(database)
+        with database.write() as connection:
+            connection.exec_driver_sql("INSERT INTO passes VALUES ('192.0.2.1', '', 'indexed.example', 1)")
+    state.database.write_bytes(spoil(state.database.read_bytes()))
+    (earlier := tmp_path / "state.tar.gz").write_text("earlier")
+    done = verdictd("state", "backup", earlier, "--state", tmp_path)
+    assert (done.returncode, earlier.read_text()) == (1, "earlier")
+    assert re.search("damaged|malformed|holds nothing", done.stderr)
 
 
 def stored_labels(state, url):

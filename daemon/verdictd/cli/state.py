@@ -23,10 +23,10 @@ def move(
     ],
     state: StateOption = None,
 ) -> None:
-    """Copy a stopped daemon's SQLite database to PostgreSQL: all of it, or nothing."""
+    """Copy a stopped daemon's SQLite database to PostgreSQL, then clear the old file's browsing history."""
     from verdictd.store.backup import existing_database
-    from verdictd.store.database import Database
-    from verdictd.store.transfer import copy_database
+    from verdictd.store.database import Database, DatabaseUnavailableError
+    from verdictd.store.transfer import clear_browsing_history, copy_database
 
     folder = StateFolder.at(state)
     with closing(Database(database)) as target, closing(existing_database(folder, None)) as source:
@@ -35,8 +35,15 @@ def move(
         with folder.locked(), working("Moving"):
             source.migrate()
             counts = copy_database(source, target)
+            try:
+                clear_browsing_history(source)
+            except DatabaseUnavailableError as error:
+                raise UserError(
+                    f"every row was copied, but {folder.database} still holds browsing history ({error})\n"
+                    "Start the daemon with that --database, and delete that file and its -wal file."
+                ) from None
     print(f"Copied {sum(counts.values()):,} rows, of which {counts['labels']:,} are labels.")
-    print(f"Start the daemon with that --database. Once it serves, delete {folder.database}.")
+    print(f"{folder.database} no longer holds browsing history. Start the daemon with that --database.")
 
 
 @command.command()

@@ -9,7 +9,12 @@ import sqlalchemy as sa
 
 from verdictd import store
 from verdictd.errors import UserError
+from verdictd.store.audit import audit_sample
 from verdictd.store.database import Database, metadata
+from verdictd.store.decision_log import decision_log
+from verdictd.store.passes import passes
+from verdictd.store.reports import reports
+from verdictd.store.wiping import forget, wipe
 
 _ROWS_AT_A_TIME = 5000
 _REVISION = sa.table("alembic_version", sa.column("version_num"))
@@ -52,6 +57,15 @@ def copy_database(source: Database, target: Database) -> dict[str, int]:
             _require_empty(writing, tables)
             fill = _insert if target.is_sqlite else _copy_in
             return {table.name: fill(writing, table, _batches(reading, table)) for table in tables}
+
+
+def clear_browsing_history(database: Database) -> None:
+    """A SQLite file that no daemon uses any more loses all that a daemon would have let expire."""
+    with database.write() as connection:
+        for table in (decision_log, passes, reports):
+            forget(connection, table.delete())
+        forget(connection, audit_sample.delete().where(audit_sample.c.label.is_(None)))
+    wipe(database)
 
 
 def _require_empty(connection: sa.Connection, tables: list[sa.Table]) -> None:
