@@ -1,5 +1,7 @@
 import pkgutil
+import re
 from importlib import import_module
+from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
@@ -47,6 +49,11 @@ def test_a_failed_write_leaves_nothing(database):
         write_then_fail()
     with database.read() as connection:
         assert changes(connection) == []
+
+
+def test_no_query_uses_returning_which_sqlite_3_34_lacks():
+    sources = Path(verdictd.__file__).parent.rglob("*.py")
+    assert [path for path in sources if re.search(r"\.returning\(|\bRETURNING\b", path.read_text())] == []
 
 
 def test_the_first_proposal_wins(database):
