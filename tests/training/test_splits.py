@@ -49,3 +49,13 @@ def test_three_sites_are_the_fewest():
 def test_model_labelled_rows_are_never_held_out():
     splits = make_splits(Dataset.joined([Dataset.of(ROWS[:500]), Dataset.of(ROWS[500:], MODEL_LABELLED)]))
     assert splits.train.sources.count(MODEL_LABELLED) == 500
+
+
+def test_harm_is_never_learnt_of_a_wrapper():
+    link = "https://www.google.com/url"
+    texts = [link, f"{link}?q=bad.example&url=good.example", f"{link}?q=https://lure.example/a"]
+    train = make_splits(Dataset.of([(text, "phishing") for text in texts]), Dataset.of(ROWS)).train
+    assert ([url.redacted for url in train.urls], train.sites) == (
+        ["https://lure.example/a"],
+        ["lure.example"],
+    )

@@ -110,7 +110,8 @@ def _describe(splits: "Splits", rows: int) -> None:
         ),
     )
     if dropped := rows - sum(map(len, splits.named.values())):
-        notice(f"Rows left out as local hosts, or since their site is in an earlier split: {dropped:,}")
+        why = "as local hosts or unclear wrapped links, or since their site is in an earlier split"
+        notice(f"Rows left out {why}: {dropped:,}")
 
 
 def _test(model: "Model", splits: "Splits", name: str) -> "Scorecard | None":

@@ -1,6 +1,7 @@
 """Parting a data set into train, validation and test, so that no site is in two of them."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -8,7 +9,10 @@ import xxhash
 from numpy.typing import NDArray
 
 from verdictd.errors import UserError
+from verdictd.sites import site_of
 from verdictd.training.dataset import MODEL_LABELLED, Dataset
+from verdictd.vocabulary import CLASSES
+from verdictd.wrappers import labelled_url
 
 #: The share that validation and test each get.
 HELD_OUT = 0.1
@@ -43,9 +47,9 @@ def make_splits(
     data: Dataset, validation: Dataset | None = None, test: Dataset | None = None, *, by_time: bool = False
 ) -> Splits:
     """Holds out of `data` what is not given. With a validation split given, all of `data` is trained on."""
-    data = _without_local_hosts(data)
+    data = _fit_to_learn(data)
     if validation is not None:
-        return Splits(data, _without_local_hosts(validation), test)
+        return Splits(data, _fit_to_learn(validation), test)
     places = _places_in_time(data) if by_time else _places_by_site(data)
     written = np.array([source == MODEL_LABELLED for source in data.sources], bool)
     parts = np.digitize(places, [1 - 2 * HELD_OUT, 1 - HELD_OUT])
@@ -80,9 +84,16 @@ def _places_in_time(data: Dataset) -> NDArray[np.float64]:
     return places
 
 
-def _without_local_hosts(data: Dataset) -> Dataset:
-    """The engine never asks the model about them."""
-    return data.take([row for row, url in enumerate(data.urls) if not url.is_local])
+def _fit_to_learn(data: Dataset) -> Dataset:
+    """Returns each row as the URL that its label is about, without those where that is unclear or local."""
+    urls, sites, rows = list(data.urls), list(data.sites), []
+    for row, (url, label) in enumerate(zip(data.urls, data.labels.tolist(), strict=True)):
+        with suppress(UserError):
+            if (meant := labelled_url(url, CLASSES[label])) is not url:
+                urls[row], sites[row] = meant, site_of(meant)
+            if not meant.is_local:
+                rows.append(row)
+    return replace(data, urls=urls, sites=sites).take(rows)
 
 
 def _unseen(data: Dataset, sites: list[str]) -> Dataset:
