@@ -104,7 +104,10 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     start_logging()
-    uvloop.run(_obey(*(socket.socket(fileno=int(descriptor)) for descriptor in sys.argv[1:])))
+    sockets = [socket.socket(fileno=os.dup(standard)) for standard in (0, 1)]
+    for standard in (0, 1):  # or the port would stay open after the worker has closed it
+        os.dup2(sys.stderr.fileno(), standard)
+    uvloop.run(_obey(*sockets))
 
 
 if __name__ == "__main__":

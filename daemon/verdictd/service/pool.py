@@ -173,10 +173,10 @@ class Pool:
         """Edits go on meanwhile, so it is told things until it has heard the latest of each."""
         ours, theirs = socket.socketpair()
         with theirs:
-            descriptors = theirs.fileno(), listener.fileno()
-            command = sys.executable, "-P", "-m", "verdictd.cli.worker", *map(str, descriptors)
+            # With `pass_fds`, uvloop would call setuid, which the systemd unit forbids.
+            command = sys.executable, "-P", "-m", "verdictd.cli.worker"
             process = await asyncio.create_subprocess_exec(
-                *command, pass_fds=descriptors, env=os.environ | _ONE_HEAP
+                *command, stdin=theirs.fileno(), stdout=listener.fileno(), env=os.environ | _ONE_HEAP
             )
         worker = _Worker(process, await Link.over(ours))
         heard: dict[str, object] = {}
