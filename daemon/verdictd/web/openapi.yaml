@@ -175,7 +175,7 @@ paths:
   /readyz:
     get:
       summary: Whether the daemon takes decisions
-      responses: {"200": {description: It does.}, "503": {description: It is stopping.}}
+      responses: {"200": {description: It does.}, "503": {description: It is stopping or waits for a feed.}}
 
   /openapi.json:
     get:

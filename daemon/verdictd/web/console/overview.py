@@ -47,6 +47,7 @@ async def overview(visit: Visit) -> web.Response:
         recent=recent,
         policy=policy,
         unloaded={feed.name: daemon.feeds.faults.get(feed.source) for feed in daemon.unloaded_feeds},
+        waiting=daemon.models.waiting,
         monitoring=[profile.group for profile in profiles if profile.mode != "enforce"],
         settings=daemon.settings,
         model=daemon.snapshot.model,
