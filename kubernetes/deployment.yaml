@@ -60,25 +60,25 @@ spec:
           # An httpGet probe comes from the node's address, which --allow-from may not cover. These come from
           # loopback. None asks the database, since decisions go on without it.
           startupProbe:
-            exec: &ready
+            exec: &alive
               command:
                 - python
                 - -ISc
                 - &ask >-
                   import http.client, sys; link = http.client.HTTPConnection("127.0.0.1", 8470, timeout=4);
                   link.request("GET", sys.argv[1]); sys.exit(link.getresponse().status != 200)
-                - /readyz
+                - /healthz
             periodSeconds: 2
             timeoutSeconds: 5
             failureThreshold: 90
           readinessProbe:
-            exec: *ready
+            exec:
+              command: [python, -ISc, *ask, /readyz]
             periodSeconds: 5
             timeoutSeconds: 5
             failureThreshold: 2
           livenessProbe:
-            exec:
-              command: [python, -ISc, *ask, /healthz]
+            exec: *alive
             periodSeconds: 15
             timeoutSeconds: 5
             failureThreshold: 4
