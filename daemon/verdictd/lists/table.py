@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from verdictd.lists.entries import Entry, parameters_of, segments_of
 from verdictd.lists.keys import Probe, step
-from verdictd.urls import Url
+from verdictd.urls import Url, without_parameters
 
 #: A note is an entry's position, shifted past these flags.
 WWW, EXCEPTION, IMPORTANT = 1, 2, 4
@@ -66,11 +66,22 @@ class Table:
             if matches := self._matches(slot, urls[number], names[asked].decode(), None):
                 found.setdefault(number, []).extend(matches)
         for asked, _ in _search(self.waypoints, probe.halves, likely) if len(self.waypoints) else ():
-            number, name = owners[asked], names[asked].decode()
-            for slot, entry in self._descend(int(probe.keys[asked]), urls[number], name):
-                if matches := self._matches(slot, urls[number], name, entry):
-                    found.setdefault(number, []).extend(matches)
+            number = owners[asked]
+            if matches := self._below(int(probe.keys[asked]), urls[number], names[asked].decode()):
+                found.setdefault(number, []).extend(matches)
         return found
+
+    def _below(self, host_key: int, url: Url, name: str) -> list[Match]:
+        """`/page` also covers `/page;jsessionid=1`, unless it is an exception, which must fit as written."""
+        matches: list[Match] = []
+        for slot, entry in self._descend(host_key, url, name):
+            matches += self._matches(slot, url, name, entry)
+        if (";" in url.path or "(" in url.path) and (bare := without_parameters(url.path)) != url.path:
+            path = "".join(f"/{segment}" for segment in bare.split("/") if segment)
+            for slot, entry in self._descend(host_key, url._replace(path=path), name):
+                more = self._matches(slot, url, name, entry)
+                matches += [match for match in more if match not in matches and not match.flags & EXCEPTION]
+        return matches
 
     @cached_property
     def _sieve_size(self) -> NDArray[np.uint32]:
@@ -87,7 +98,8 @@ class Table:
         length = len(name) if url.address is None else int(name.partition("/")[2] or 128)
         narrowing = (0, 0, False)
         if detail is not None:
-            narrowing = len(detail.segments), len(detail.parameters), detail.port is not None
+            parameters = len(detail.parameters) + "".join(detail.segments).count(";")
+            narrowing = len(detail.segments), parameters, detail.port is not None
         matches, key = [], keys[slot]
         while slot < len(keys) and keys[slot] == key:
             position, flags = divmod(notes[slot], 1 << FLAG_BITS)

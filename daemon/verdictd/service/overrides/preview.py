@@ -38,7 +38,8 @@ class Preview(NamedTuple):
 def scopes(url: Url) -> dict[str, str]:
     """The entries that would cover a URL, narrowest first. None opens all of `com` or `pages.dev`."""
     is_suffix = url.address is None and site_of(parse_url(f"x.{url.host}")) == f"x.{url.host}"
-    entries = {"page": url.redacted.partition("://")[2]} if url.path and "*" not in url.path else {}
+    path = url.kept_path
+    entries = {"page": url.redacted.partition("://")[2]} if path and "*" not in path else {}
     if not is_suffix:
         entries["host"] = url.host
         if (site := site_of(url)) != url.host:
