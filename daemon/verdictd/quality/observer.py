@@ -19,7 +19,7 @@ from verdictd.urls import Url
 SAMPLED_URL_LENGTH = 2048
 
 #: What an hour's sampled URLs have beyond this length comes out of one allowance, so a flood stays small.
-_SHORT_URL_LENGTH = 200
+_SHORT_URL_LENGTH = 160
 _LONG_URL_ALLOWANCE = 50_000
 _SHADOW_RATE = 100
 _SHADOW_BURST = 256

@@ -3,6 +3,7 @@
 import hashlib
 import struct
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,9 +71,10 @@ def add_tally(database: Database, connection: sa.Connection, tally: Tally, now: 
     totals = (before + tally.traffic).astype("<i8").tobytes()
     connection.execute(audit_traffic.insert().values(minute=minute, totals=totals))
     if tally.sample:
-        rows = [_row(item, int(before[item.stratum])) for item in tally.sample]
-        connection.execute(database.insert(audit_sample).on_conflict_do_nothing(), rows)
-        _thin(connection, now - now % HOUR, now)
+        # Thinning comes first, or the file would grow by rows that are deleted at once.
+        fresh = _thin(connection, now - now % HOUR, now, tally.sample)
+        if rows := [_row(item, int(before[item.stratum])) for item in fresh]:
+            connection.execute(database.insert(audit_sample).on_conflict_do_nothing(), rows)
 
 
 def prune_sample(connection: sa.Connection, oldest: float, now: float) -> None:
@@ -155,9 +157,18 @@ def _design(connection: sa.Connection, oldest: float) -> list[Any]:
     return [np.array([row[n] for row in rows], kind) for n, kind in enumerate(kinds)]
 
 
-def _thin(connection: sa.Connection, oldest: float, now: float) -> None:
+def _thin(
+    connection: sa.Connection, oldest: float, now: float, fresh: Sequence[Sampled] = ()
+) -> list[Sampled]:
+    """Deletes the items that the sample does not need, and returns the `fresh` ones that it does."""
     ids, strata, priorities, times, labelled, offered = _design(connection, oldest)
-    kept = worth_keeping(strata, priorities, times) | labelled | (offered > now - _OFFER_SECONDS)
+    worth = worth_keeping(
+        np.append(strata, np.array([item.stratum for item in fresh], np.int64)),
+        np.append(priorities, [item.priority for item in fresh]),
+        np.append(times, [item.served.at for item in fresh]),
+    )
+    kept = worth[: len(ids)] | labelled | (offered > now - _OFFER_SECONDS)
     if not kept.all():
         surplus = [{"item": item} for item in ids[~kept]]
         connection.execute(audit_sample.delete().where(_ITEM.id == sa.bindparam("item")), surplus)
+    return list(compress(fresh, worth[len(ids) :]))
