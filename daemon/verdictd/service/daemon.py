@@ -54,7 +54,7 @@ class Daemon:
         self.files = PolicyFiles(settings)
         self.snapshot = Snapshot(self.files.load(self.models.active), self.models.active)
         self.telemetry = Telemetry()
-        self.journal = Journal(database, settings.log_days)
+        self.journal = Journal(database, settings, self.telemetry.counts)
         self.quality = QualityService(
             database,
             lambda: self.snapshot,
@@ -153,7 +153,7 @@ class Daemon:
         yield from self.quality.collect()
 
     def _absorb(self, report: Report) -> None:
-        report.counts[("dropped_log_rows",)] += self.journal.add(report.log)
+        self.journal.add(report.log)
         self.telemetry.absorb(report)
         if report.observations is not None:
             self.quality.absorb(report.observations)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from contextlib import suppress
 
 import sqlalchemy as sa
@@ -18,10 +18,11 @@ RECENT_SECONDS = 10 * 60
 
 _MAX_EACH = 20
 _MAX_CLIENTS = 5000
+_MAX_LOGGED = 2000
 
 Client = tuple[str | None, str | None]
-#: When, the URL and the group.
-Warned = tuple[float, str, str]
+#: When, the URL, the group and the category.
+Warned = tuple[float, str, str, str]
 
 
 class RecentWarnings:
@@ -38,27 +39,26 @@ class RecentWarnings:
         async with self._reading:
             await daemon.pool.collect()
             rows = [row for row in self._clients.get(client, {}).values() if row[0] >= since]
-            if daemon.database_up and not daemon.database.is_sqlite:  # another replica may have warned
+            if not daemon.database.is_sqlite:  # another replica may have warned
                 with suppress(DatabaseUnavailableError):
                     rows += await asyncio.to_thread(self._logged, client, since)
-        latest = list({_host(row[1]): row for row in sorted(rows)}.values())
-        latest = sorted(latest, reverse=True)[:_MAX_EACH]
+        hosts: dict[str, Warned] = {}
+        for row in sorted(rows):
+            _add(hosts, row)
+        latest = list(reversed(hosts.values()))
         snapshot, now = daemon.snapshot, time.time()
         # By the group that it was given under, since a directory group may have chosen that.
         groups = snapshot.policy.groups
         by_name = {group.name: group for group in groups.named}
-        profiles = [groups.profile(by_name.get(name, groups.rest), now) for _, _, name in latest]
-        outcomes = decide_as(snapshot, [Request(url, *client) for _, url, _ in latest], profiles, now)
+        profiles = [groups.profile(by_name.get(name, groups.rest), now) for _, _, name, _ in latest]
+        outcomes = decide_as(snapshot, [Request(url, *client) for _, url, _, _ in latest], profiles, now)
         return [each for each in outcomes if isinstance(each, Decision) and each.verdict == "WARN"]
 
     def _take(self, report: Report) -> None:
-        for at, url, address, user, group, *_ in report.warnings:
+        for at, url, address, user, group, _, _, category, *_ in report.warnings:
             hosts = self._clients.setdefault((address, user), {})
             self._clients.move_to_end((address, user))
-            hosts.pop(host := _host(url), None)
-            hosts[host] = at, url, group
-            if len(hosts) > _MAX_EACH:
-                del hosts[next(iter(hosts))]
+            _add(hosts, (at, url, group, category or ""))
         since = time.time() - RECENT_SECONDS
         while self._clients and (
             len(self._clients) > _MAX_CLIENTS or max(next(iter(self._clients.values())).values())[0] < since
@@ -68,10 +68,16 @@ class RecentWarnings:
     def _logged(self, client: Client, since: float) -> list[Warned]:
         log = decision_log.c
         own = log.at >= since, log.client == client[0], log.user_name == client[1], log.verdict == "WARN"
-        query = sa.select(log.at, log.url, log.group_name).where(*own, log.enforced).order_by(log.at.desc())
+        query = sa.select(log.at, log.url, log.group_name, sa.func.coalesce(log.category, ""))
+        query = query.where(*own, log.enforced, log.url != "").order_by(log.at.desc())
         with self._daemon.database.read() as connection:
-            return [(at, url, group) for at, url, group in connection.execute(query.limit(10 * _MAX_EACH))]
+            return [tuple(row) for row in connection.execute(query.limit(_MAX_LOGGED))]
 
 
-def _host(redacted_url: str) -> str:
-    return redacted_url.split("/", 3)[2]
+def _add(hosts: dict[str, Warned], warned: Warned) -> None:
+    """When there are too many, the oldest of the commonest category goes, so a flood pushes out its own."""
+    hosts.pop(host := warned[1].split("/", 3)[2], None)
+    hosts[host] = warned
+    if len(hosts) > _MAX_EACH:
+        [(commonest, _)] = Counter([each[3] for each in hosts.values()]).most_common(1)
+        del hosts[next(host for host, each in hosts.items() if each[3] == commonest)]

@@ -18,6 +18,7 @@ from verdictd.decisions import Decision
 from verdictd.enforcement import Outcome, why_let_through
 from verdictd.policy.clients import identify
 from verdictd.quality.observer import Observer
+from verdictd.service.log_limits import LogLimits
 from verdictd.text import printable
 from verdictd.vocabulary import CATEGORIES, VERDICTS
 
@@ -29,6 +30,8 @@ LogRow = tuple[Any, ...]
 LATENCY_BOUNDS = (1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, math.inf)
 MAX_WAITING_ROWS = 100_000
 
+#: The coordinator limits each client's rows. A worker does too once this many wait, to keep room for others.
+_CROWDED_ROWS = 20_000
 _OBSERVE_AT = 1024
 _LOGGED_URL_LENGTH = 1024
 _LOGGED_NAME_LENGTH = 256
@@ -54,6 +57,7 @@ class Tally:
         self._keeps_log = keeps_log
         self._observer = Observer()
         self._report = Report()
+        self._limits = LogLimits()
         self._kinds: defaultdict[tuple[Any, ...], int] = defaultdict(int)
         #: What the observer has yet to see, all of one second and one model.
         self._unobserved: tuple[list[Decision], bytearray, array[float]] = [], bytearray(), array("d")
@@ -87,6 +91,7 @@ class Tally:
         """All since the last report."""
         self._observe()
         report, self._report = self._report, Report()
+        self._limits = LogLimits()
         for (verdict, category, reason), number in self._kinds.items():
             report.counts["decisions", verdict, category or "none", reason] = number
         self._kinds.clear()
@@ -108,7 +113,7 @@ class Tally:
             elif why == "tunnel":
                 self.count("unseen_warnings")
         client, user = _visitor(request.client, request.user)
-        row = (
+        row: LogRow = (
             self._second,
             decision.subject.redacted[:_LOGGED_URL_LENGTH],
             client,
@@ -121,13 +126,16 @@ class Tally:
             rule and printable(rule[:_LOGGED_URL_LENGTH]),
             decision.score,
         )
-        if served == "WARN" and (client or user) and len(report.warnings) < MAX_WAITING_ROWS:
+        if len(report.log) + len(report.warnings) >= _CROWDED_ROWS:
+            row = tuple(self._limits.apply(row, len(orjson.dumps(row)), self._second))
+        if served == "WARN" and (client or user) and row[1] and len(report.warnings) < MAX_WAITING_ROWS:
             report.warnings.append(row)
-        if len(report.log) >= MAX_WAITING_ROWS:
-            self.count("dropped_log_rows")
-        elif self._keeps_log:
+        if self._keeps_log:
             text = bytes(memoryview(orjson.dumps(row)))  # orjson's own buffer is many times the size
-            report.log[text] = report.log.get(text, 0) + 1
+            if len(report.log) < MAX_WAITING_ROWS or text in report.log:
+                report.log[text] = report.log.get(text, 0) + 1
+            else:
+                self.count("dropped_log_rows")
 
 
 @lru_cache(maxsize=4096)

@@ -66,7 +66,9 @@ def add_counts(database: Database, rows: Sequence[tuple[Any, ...]]) -> None:
     with database.write(_COUNTS_LOCK) as connection:
         for *cells, repeats in rows:
             same = dict(zip(_COLUMNS, cells, strict=False))
-            raised = decision_log.update().filter_by(**same).values(repeats=_ROW.repeats + repeats)
+            # Joining the empty text keeps the planner off the client's index, and on the index on time.
+            alike = ((_ROW[n] + "" if n in ("client", "user_name") else _ROW[n]) == same[n] for n in same)
+            raised = decision_log.update().where(*alike).values(repeats=_ROW.repeats + repeats)
             if not connection.execute(raised).rowcount:
                 connection.execute(decision_log.insert().values(**same, repeats=repeats))
 

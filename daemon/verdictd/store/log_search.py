@@ -5,7 +5,8 @@ back a stretch at a time, stops when its time is up, and says where to go on.
 """
 
 import time
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -15,6 +16,9 @@ from verdictd.store.decision_log import decision_log
 from verdictd.store.visitors import Visitor
 
 _STRETCH_ROWS = 100_000
+_FOLDED_AT_ONCE = 2000
+#: A page shows this many rows of a flood, and fewer of those that one list entry refused.
+_EXAMPLES, _EXAMPLES_OF_A_RULE = 10, 3
 _ROW = decision_log.c
 
 
@@ -54,6 +58,48 @@ def search_log(database: Database, search: Search, limit: int, seconds: float) -
                 last_read = sa.select(_ROW.at).where(_ROW.id > top).order_by(_ROW.id).limit(1)
                 return Found(rows, top, connection.scalar(last_read))
     return Found(rows)
+
+
+def search_folded(
+    database: Database, search: Search, limit: int, seconds: float
+) -> tuple[Found, Counter[int]]:
+    """As `search_log`, but a flood takes only a few rows, one of which is a row that counts.
+
+    Also gives, by the id of that row, the requests that were left out.
+    """
+    deadline = time.monotonic() + seconds
+    rows: list[sa.Row[Any]] = []
+    floods: dict[tuple[Any, ...], int] = {}
+    shown: Counter[tuple[Any, ...]] = Counter()
+    left_out: Counter[int] = Counter()
+    while True:
+        found = search_log(
+            database, search, _FOLDED_AT_ONCE if floods else limit, deadline - time.monotonic()
+        )
+        for row in found.rows:
+            kind = (
+                row.client,
+                row.user_name,
+                row.group_name,
+                row.verdict,
+                row.enforced,
+                row.category,
+                row.reason,
+            )
+            is_enough = shown[kind] >= _EXAMPLES or shown[kind, row.rule] >= _EXAMPLES_OF_A_RULE
+            if kind in floods and (is_enough or not row.url):
+                left_out[floods[kind]] += row.repeats
+            elif len(rows) == limit:
+                return Found(rows, row.id, rows[-1].at), left_out
+            else:
+                rows.append(row)
+                if row.url:
+                    shown.update([kind, (kind, row.rule)])
+                else:
+                    floods[kind] = row.id
+        if found.resume is None or len(rows) == limit or time.monotonic() > deadline:
+            return found._replace(rows=rows), left_out
+        search = replace(search, start=found.resume)
 
 
 def _newest(connection: sa.Connection, search: Search) -> int:

@@ -21,16 +21,15 @@ _DELETED, _WIPED = "history deleted", "history wiped"
 _CHECKPOINT_TRIES = 20
 _CHECKPOINT_SECONDS = 0.25
 _STEPS_BETWEEN_CHECKS = 100_000
-_LONGEST_PAUSE = 86_400
+_PAUSE_FOR_A_MEGABYTE = 60
 
 
 def forget(connection: sa.Connection, statement: sa.Delete) -> int:
     """Deletes rows that hold history, and notes that a wipe is owed. Returns how many there were."""
     deleted = connection.execute(statement).rowcount
     if deleted and connection.dialect.name == "sqlite":
-        for name, if_present in ((_DELETED, "OR REPLACE"), (_WIPED, "OR IGNORE")):
-            note = documents.insert().values(name=name, content=repr(time.time()))
-            connection.execute(note.prefix_with(if_present))
+        note = documents.insert().values(name=_DELETED, content=repr(time.time()))
+        connection.execute(note.prefix_with("OR REPLACE"))
     return deleted
 
 
@@ -40,10 +39,10 @@ def owed_wipe(database: Database) -> str | None:
         return read_document(connection, _DELETED)
 
 
-def wipe_is_due(database: Database) -> bool:
-    """Nothing can be written during a wipe, so the larger a file is, the rarer they are: daily at 200 MB."""
+def wipe_is_due(database: Database, longest_pause: float) -> bool:
+    """Nothing can be written during a wipe, so the larger a file is, the rarer they are."""
     with database.read() as connection:
-        pause = min(_LONGEST_PAUSE, 2.2 * (_used_bytes(connection) / 1e6) ** 2)
+        pause = min(longest_pause, _PAUSE_FOR_A_MEGABYTE * _used_bytes(connection) / 1e6)
         return abs(time.time() - float(read_document(connection, _WIPED) or 0)) >= pause
 
 

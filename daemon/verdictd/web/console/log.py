@@ -5,6 +5,8 @@ each point to one person.
 """
 
 import asyncio
+import time
+from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from typing import Any
@@ -14,8 +16,9 @@ from aiohttp import web
 
 from verdictd.errors import UserError
 from verdictd.policy.times import parse_moment
-from verdictd.store.log_search import Found, Search, search_log
-from verdictd.store.visitors import Visitor, erase_visitor, export_visitor
+from verdictd.store.decision_log import last_trimmed
+from verdictd.store.log_search import Found, Search, search_folded, search_log
+from verdictd.store.visitors import POSTGRESQL_NOTE, Visitor, erase_visitor, export_visitor
 from verdictd.urls import parse_url
 from verdictd.web.console.question import reachable
 from verdictd.web.console.rendering import link
@@ -26,7 +29,7 @@ routes = web.RouteTableDef()
 _ROWS_A_PAGE = 50
 _SEARCH_SECONDS = 1.5
 _LONGEST_TEXT = 1024
-_SEARCH_FIELDS = ("q", "verdict", "group", "client", "day")
+_SEARCH_FIELDS = ("q", "verdict", "group", "client", "day", "all")
 
 
 @routes.get("/log", name="log")
@@ -35,25 +38,32 @@ async def recent_blocks(visit: Visit) -> web.Response:
     if visit.fields.keys() & {"client", "group"}:
         visit.require("history")
     await _bring_up_to_date(visit)
-    found, error = Found([]), None
+    database, settings = visit.daemon.database, visit.daemon.settings
+    found, left_out, error = Found([]), Counter[int](), None
     try:
         search = _search(visit)
     except UserError as fault:
         error = str(fault)
     else:
-        found = await asyncio.to_thread(
-            search_log, visit.daemon.database, search, _ROWS_A_PAGE, _SEARCH_SECONDS
-        )
+        given = database, search, _ROWS_A_PAGE, _SEARCH_SECONDS
+        if "all" in visit.fields:
+            found = await asyncio.to_thread(search_log, *given)
+        else:
+            found, left_out = await asyncio.to_thread(search_folded, *given)
+    trimmed = await asyncio.to_thread(last_trimmed, database)
     return visit.render(
         "log.html",
         400 if error else 200,
         error=error,
         found=found,
+        left_out=left_out,
         rows=[(row, _lookup_link(visit, row)) for row in found.rows],
         searched={name: visit.fields[name] for name in _SEARCH_FIELDS if name in visit.fields},
         groups=[group.name for group in reachable(visit.daemon.snapshot.policy.groups)],
-        days=visit.daemon.settings.log_days,
+        days=settings.log_days,
+        full_at=settings.log_rows if trimmed > time.time() - settings.log_days * 86_400 else None,
         erased=visit.number("erased"),
+        erasing_note="" if database.is_sqlite else POSTGRESQL_NOTE,
     )
 
 

@@ -1,0 +1,87 @@
+"""Decides how many rows of the log each client gets. Its other refusals are only counted.
+
+A client is an address together with a user, so people behind one address don't share. Each category and
+verdict has an allowance of its own, of which one list entry may use half: a flood hides little but itself.
+"""
+
+from collections.abc import Hashable
+from itertools import islice
+from typing import Any, NamedTuple
+
+
+class Row(NamedTuple):
+    """The columns of the decision log, up to `repeats`."""
+
+    at: float
+    #: Empty in a row that only counts requests.
+    url: str
+    client: str | None
+    user: str | None
+    group: str
+    verdict: str
+    enforced: bool
+    category: str | None
+    reason: str
+    rule: str | None
+    score: float | None
+
+    def as_count(self) -> "Row":
+        return self._replace(url="", rule=None, score=None)
+
+
+#: A longer row uses up more of an allowance.
+_ROW_BYTES = 256
+_MOST_REMEMBERED = 50_000
+_NAME_SECONDS = 3600
+
+
+class _Allowances:
+    """Each key may spend `most` at once, and gets one back every so many `seconds`."""
+
+    def __init__(self, most: int, seconds: float) -> None:
+        self._most, self._seconds = most, seconds
+        #: When each is whole again.
+        self._whole_at: dict[int, float] = {}
+
+    def spend(self, key: Hashable, amount: float, now: float) -> bool:
+        whole_at = max(now, self._whole_at.get(hash(key), now)) + amount * self._seconds
+        allowed = whole_at <= now + self._most * self._seconds
+        _remember(self._whole_at, hash(key), whole_at if allowed else whole_at - amount * self._seconds)
+        return allowed
+
+
+class LogLimits:
+    def __init__(self) -> None:
+        self._entries = _Allowances(250, 10)
+        self._categories = _Allowances(500, 5)
+        self._new_names = _Allowances(2000, 5)
+        self._names_seen: dict[int, float] = {}
+
+    def apply(self, cells: Any, size: int, now: float) -> Row:
+        """The row as it is to be logged, whole or as a count. `size` is its length as JSON."""
+        row, amount = Row._make(cells), max(1.0, size / _ROW_BYTES)
+        if row.client and row.user and not self._is_believed(row, now):
+            return row.as_count()._replace(user=None)
+        if not row.url:
+            return row
+        key = row.client, row.user, row.category, row.verdict
+        if self._entries.spend((key, row.rule), amount, now) and self._categories.spend(key, amount, now):
+            return row
+        return row.as_count()
+
+    def _is_believed(self, row: Row, now: float) -> bool:
+        """False once an address has brought too many new names, each of which would get an allowance."""
+        name = hash((row.client, row.user))
+        is_known = name in self._names_seen and now < self._names_seen[name] + _NAME_SECONDS
+        if believed := is_known or self._new_names.spend(row.client, 1, now):
+            _remember(self._names_seen, name, now)
+        return believed
+
+
+def _remember(times: dict[int, float], key: int, time: float) -> None:
+    """When there are too many, those that have been quiet the longest are forgotten."""
+    times.pop(key, None)
+    times[key] = time
+    if len(times) > _MOST_REMEMBERED:
+        for quiet in list(islice(times, _MOST_REMEMBERED // 10)):
+            del times[quiet]
