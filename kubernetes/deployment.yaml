@@ -47,7 +47,6 @@ spec:
             - --allow-from=10.244.0.0/16
             - --workers=2
           env:
-            - {name: SQLITE_TMPDIR, value: /var/lib/verdictd}
             - name: VERDICTD_TOKEN
               valueFrom:
                 secretKeyRef: {name: verdictd, key: token}
