@@ -86,6 +86,7 @@ def test_erasing_says_when_a_reader_kept_it_from_finishing(sqlite, tmp_path, mon
         with pytest.raises(DatabaseUnavailableError, match=r"could not finish erasing: another program"):
             erase_visitor(sqlite, LEAVER, "ann")
     assert wiping.owed_wipe(sqlite)
+    assert not wiping.wipe_is_due(sqlite, 3600)  # or a daemon would take the lock from the next try
     assert erase_visitor(sqlite, LEAVER, "ann") == 0
     assert (b"leaver" in stored(tmp_path), wiping.owed_wipe(sqlite)) == (False, None)
 

@@ -15,7 +15,7 @@ from verdictd.store.database import Database, DatabaseUnavailableError
 from verdictd.store.decision_log import decision_log, delete_rows
 from verdictd.store.history import record_change
 from verdictd.store.passes import passes
-from verdictd.store.wiping import forget, wipe
+from verdictd.store.wiping import forget, put_off_wipes, wipe
 from verdictd.text import printable
 
 _HEADINGS = "time,url,client,user,group,verdict,enforced,category,reason,rule,score,repeats\r\n"
@@ -72,6 +72,8 @@ def export_visitor(database: Database, visitor: Visitor, actor: str) -> Iterator
 def erase_visitor(database: Database, visitor: Visitor, actor: str) -> int:
     """Returns how many rows of the log were theirs. On SQLite, the files then hold no trace of them."""
     try:
+        if database.is_sqlite:
+            put_off_wipes(database)
         erased = _delete(database, visitor, actor)
         if database.is_sqlite:
             wipe(database)

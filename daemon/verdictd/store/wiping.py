@@ -46,6 +46,12 @@ def wipe_is_due(database: Database, longest_pause: float) -> bool:
         return abs(time.time() - float(read_document(connection, _WIPED) or 0)) >= pause
 
 
+def put_off_wipes(database: Database) -> None:
+    """For whoever will delete and then wipe, and must not find the file locked by a daemon's own wipe."""
+    with database.write() as connection:
+        write_document(database, connection, _WIPED, repr(time.time()))
+
+
 def wipe(database: Database, give_up: Callable[[], bool] = lambda: False) -> None:
     """Rewrites a SQLite database. Raises `DatabaseUnavailableError` unless all that was deleted is gone."""
     owed = owed_wipe(database)
