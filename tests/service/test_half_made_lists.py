@@ -31,12 +31,12 @@ def append(path, text):
 
 
 @contextmanager
-def growing(path):
+def growing(path, pause=0.02):
     done = threading.Event()
 
     def grow():
         with path.open("a") as file:
-            while not done.wait(0.02):
+            while not done.wait(pause):
                 print("appended.example", file=file, flush=True)
 
     thread = threading.Thread(target=grow)
@@ -79,7 +79,7 @@ def test_a_start_in_the_middle_of_a_save_keeps_the_earlier_version(serve, tmp_pa
     daemon = serve(POLICY)
     daemon.stop()
     path.write_text("")
-    with growing(path):
+    with growing(path, 0.4):
         assert is_blocked(daemon.start(), "kept.example")
     eventually(lambda: is_blocked(daemon, "appended.example"))
 

@@ -129,7 +129,7 @@ class Watcher:
                         del self._changes[path]
             now = time.monotonic()
             since = min(since, now) if hurried else since
-            others = any(abs(change.first - since) < _TOGETHER_SECONDS for change in self._changes.values())
+            others = any(abs(change.last - since) < _TOGETHER_SECONDS for change in self._changes.values())
             if now >= since + others * _SLOW_SECONDS or (not saved and not hurried and is_due()):
                 return saved
             if not tasks:
