@@ -1,4 +1,4 @@
-"""Good URLs for the places where public lists are thin, made from `examples.toml`.
+"""URLs for the places where public lists are thin, made from `examples.toml`.
 
 They are model-labelled: they are trained on, and count in no figure.
 """
@@ -12,8 +12,13 @@ import numpy as np
 from verdictd.training.dataset import MODEL_LABELLED, Dataset
 
 _SLOT = re.compile(r"<(\w+)>")
-# They are there to balance a large corpus, and would swamp a small one.
-_ROWS_FOR_AN_EXAMPLE = 130
+#: The label of each list's hosts, and their number for each real row. More would swamp the real ones.
+_MADE_UP = {
+    "sensitive_site": ("benign", 0.0077),
+    "learner_site": ("benign", 0.004),
+    "adult_site": ("adult", 0.002),
+    "gambling_site": ("gambling", 0.002),
+}
 _ROWS_FOR_REAL_SITES = 100_000
 
 
@@ -35,10 +40,13 @@ def expand(name: str, count: int, random: np.random.Generator) -> list[str]:
 
 
 def made_up_sites(rows: int, random: np.random.Generator) -> Dataset:
-    """Names with words that harmful sites use too, as many as suit a training set of `rows`."""
-    names = expand("made_up", rows // _ROWS_FOR_AN_EXAMPLE, random)
-    hosts = [name.replace("_", "-" if random.random() < 0.2 else "") for name in names]
-    return Dataset.of(((host, "benign") for host in hosts), MODEL_LABELLED)
+    """These are as many as suit a training set of `rows`."""
+    pairs = (
+        (host.replace("_", "-" if random.random() < 0.2 else ""), label)
+        for name, (label, share) in _MADE_UP.items()
+        for host in expand(name, int(rows * share), random)
+    )
+    return Dataset.of(pairs, MODEL_LABELLED)
 
 
 def real_sites(rows: int) -> Dataset:

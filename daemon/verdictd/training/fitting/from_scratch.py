@@ -43,6 +43,7 @@ class Course:
 
     def __init__(self, train: Dataset, parts: Parts, suffixes: Suffixes, random: np.random.Generator) -> None:
         self._rows, self._chances = Rows.of(parts, train.labels), mixing.chances(train, parts)
+        self._chances *= mixing.emphasis(train, parts, suffixes)
         self._word_pairs = mixing.word_pairs(self._rows)
         self._suffixes, self._random = suffixes, random
         self._table_rows = 2 ** min(19, max(12, len(train).bit_length() + 3))
@@ -84,11 +85,11 @@ class Course:
         return network.frozen()
 
     def _fresh(self, table_rows: int, units: int) -> Trainable:
-        return Trainable.fresh(table_rows, units, self._suffixes.size, self._random)
+        return Trainable.fresh(table_rows, units, len(self._suffixes.names), self._random)
 
     def _deal(self) -> Rows:
         random = self._random
-        rows = self._rows.take(np.flatnonzero(random.random(len(self._chances)) < self._chances))
+        rows = self._rows.take(mixing.drawn(self._chances, random))
         made_up = made_up_sites(len(self._chances), random)
         examples = Rows.of(cut(made_up.urls, self._suffixes.rows), made_up.labels)
         rows = rows.plus(examples, mixing.renamed(rows, self._word_pairs, random))

@@ -23,10 +23,8 @@ class Suffixes(NamedTuple):
     unlisted: list[int]
     #: Those that are made for ordinary web sites, unlike dynamic DNS or object storage.
     builders: list[int]
-
-    @property
-    def size(self) -> int:
-        return max(self.rows.values()) + 1
+    #: By row, the suffix that has the most sites there.
+    names: list[str]
 
 
 def choose_suffixes(train: Dataset) -> Suffixes:
@@ -62,7 +60,12 @@ def choose_suffixes(train: Dataset) -> Suffixes:
     def own_rows(some: Iterable[str]) -> list[int]:
         return sorted({row_of[groups[name]] for name in some if groups.get(name) in row_of})
 
-    return Suffixes(_with_inner(rows), own_rows(hosting), own_rows(unlisted), own_rows(written()["builders"]))
+    commonest = {rows[name]: name for name in sorted(names, key=sites.__getitem__)}
+    return Suffixes(
+        _with_inner(rows),
+        *map(own_rows, (hosting, unlisted, written()["builders"])),
+        ["", *(commonest[row] for row in row_of.values())],
+    )
 
 
 def _rules(text: str) -> list[str]:
