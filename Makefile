@@ -14,6 +14,7 @@ lint: $(VENV)/.with-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 # A few tests of each library's use, with the oldest release of each that pyproject.toml allows.
 LOWEST = $(VENV)/lowest
@@ -22,7 +23,7 @@ lowest: $(VENV)/.with-lowest
 	$(BIN)/uv pip compile --quiet --python $(LOWEST) --resolution lowest-direct --only-binary :all: \
 		--extra train --extra postgresql pyproject.toml >$(LOWEST)/versions.txt
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --constraints $(LOWEST)/versions.txt --editable '.[dev]'
-	$(LOWEST)/bin/pytest -p no:cacheprovider -W ignore::DeprecationWarning $(or $(ARGS),tests/test_smoke.py)
+	$(LOWEST)/bin/pytest -p no:cacheprovider -W ignore::DeprecationWarning $(or $(ARGS),tests/whole/test_smoke.py)
 
 soak: $(VENV)/.with-dev
 	$(BIN)/pytest -m soak --timeout 3600 -s $(ARGS)

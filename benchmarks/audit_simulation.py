@@ -14,16 +14,16 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.traffic import Population, Visitors
-from verdictd.quality.confusion import ANY, TARGETS, confusion_matrix, counts_of
-from verdictd.quality.figures import RATIOS
-from verdictd.quality.intervals import binomial_interval
-from verdictd.quality.observer import Observer
-from verdictd.quality.outcomes import LEVELS
-from verdictd.store.audit import add_tally, audit_sample, audit_traffic, label_items, offer_items
+from verdictd.base.state_folder import StateFolder
+from verdictd.base.vocabulary import CLASSES
+from verdictd.quality.maths.confusion import ANY, TARGETS, confusion_matrix, counts_of
+from verdictd.quality.maths.figures import RATIOS
+from verdictd.quality.maths.intervals import binomial_interval
+from verdictd.quality.maths.observer import Observer
+from verdictd.quality.maths.outcomes import LEVELS
+from verdictd.quality.tables.audit import add_tally, audit_sample, audit_traffic, label_items, offer_items
+from verdictd.quality.tables.evidence import OPEN_END, read_evidence
 from verdictd.store.database import Database
-from verdictd.store.evidence import OPEN_END, read_evidence
-from verdictd.store.folder import StateFolder
-from verdictd.vocabulary import CLASSES
 
 DAY = 86_400
 #: For each day: its decisions, its share of harm, and how many items are labelled that evening.

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from tests.support.console import Operator
 from tests.support.daemon import RunningDaemon
-from verdictd.decisions import Served
-from verdictd.quality.scores import Label
+from verdictd.base.state_folder import StateFolder
+from verdictd.base.vocabulary import CATEGORIES
+from verdictd.engine.decisions import Served
+from verdictd.features.log.table import append_rows
+from verdictd.quality.maths.scores import Label
+from verdictd.quality.tables.labels import put_labels
 from verdictd.store.database import Database
-from verdictd.store.decision_log import append_rows
-from verdictd.store.folder import StateFolder
-from verdictd.store.labels import put_labels
-from verdictd.vocabulary import CATEGORIES
 
 LABELS, LOG_ROWS, BATCH = 1_000_000, 3_000_000, 50_000
 SECONDS = 29 * 86_400

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.traffic import Population, Visitors
-from verdictd.quality.drift import WEEK_HOURS, histogram, measure_drift
+from verdictd.quality.maths.drift import WEEK_HOURS, histogram, measure_drift
 
 #: Each shift's share of harm, and the share of visits that go to unfamiliar good sites with high scores.
 SHIFTS = {"harm from 1% to 3%": (0.03, 0), "harm down to 0.2%": (0.002, 0), "odd sites take 30%": (0.01, 0.3)}

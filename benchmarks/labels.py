@@ -15,8 +15,8 @@ import numpy as np
 from benchmarks.traffic import Visitors
 from tests.support.daemon import RunningDaemon, verdictd
 from tests.support.quality import POLICY, made_up_population
-from verdictd.quality.observer import Observer
-from verdictd.vocabulary import CLASSES
+from verdictd.base.vocabulary import CLASSES
+from verdictd.quality.maths.observer import Observer
 
 HOSTS = ("casino.example", "lure.example", "news.example")
 

@@ -12,7 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from verdictd.engine import Snapshot
+from verdictd.base.vocabulary import CLASSES
+from verdictd.engine.deciding import Snapshot
 from verdictd.model.artefact import SHIPPED, load_model
 from verdictd.model.parts import cut
 from verdictd.policy.loader import load_policy
@@ -20,7 +21,6 @@ from verdictd.training.fit import fit
 from verdictd.training.fitting.suffixes import choose_suffixes
 from verdictd.training.inputs import dataset_of_file
 from verdictd.training.judging import judge
-from verdictd.vocabulary import CLASSES
 
 SIGN_IN_AND_DOWNLOAD = [
     ("login.", "/common/oauth2/v2.0/authorize"),

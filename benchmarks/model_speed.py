@@ -10,7 +10,7 @@ from pathlib import Path
 
 from verdictd.model.artefact import SHIPPED, load_model
 from verdictd.training.inputs import dataset_of_file
-from verdictd.urls import parse_url
+from verdictd.urls.canonical import parse_url
 
 
 def microseconds(model, urls, size):

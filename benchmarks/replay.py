@@ -11,10 +11,10 @@ from itertools import islice
 from pathlib import Path
 
 from tests.support.daemon import RunningDaemon
-from verdictd.labelled import read_labelled
-from verdictd.quality.confusion import TARGETS
-from verdictd.quality.figures import RATIOS
-from verdictd.quality.outcomes import LEVELS
+from verdictd.quality.maths.confusion import TARGETS
+from verdictd.quality.maths.figures import RATIOS
+from verdictd.quality.maths.outcomes import LEVELS
+from verdictd.training.label_files import read_labelled
 
 
 def replay(daemon, rows):

@@ -3,12 +3,12 @@
 import time
 
 from benchmarks.measuring import Row, timed
-from verdictd.decisions import Request
-from verdictd.engine import Snapshot, decide
+from verdictd.engine.deciding import Snapshot, decide
 from verdictd.lists.cache import TableCache
 from verdictd.model.artefact import SHIPPED, load_model
 from verdictd.policy.inputs import Inputs
 from verdictd.policy.loader import load_policy
+from verdictd.policy.requests import Request
 
 
 def _groups(count):

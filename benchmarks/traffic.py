@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from verdictd.decisions import Decision
-from verdictd.engine import Snapshot, decide_top_level
-from verdictd.labelled import read_labelled
+from verdictd.base.vocabulary import CLASSES, VERDICTS
+from verdictd.engine.deciding import Snapshot, decide_top_level
+from verdictd.engine.decisions import Decision
 from verdictd.model.artefact import SHIPPED, load_model
 from verdictd.policy.loader import load_policy
-from verdictd.vocabulary import CLASSES, VERDICTS
+from verdictd.training.label_files import read_labelled
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from itertools import accumulate, islice
 from pathlib import Path
 
 from tests.support.needs import program
-from verdictd.labelled import read_labelled
+from verdictd.training.label_files import read_labelled
 
 URLS, POPULAR_URLS, LIST_ENTRIES = 1_500_000, 300_000, 5_000_000
 

@@ -4,10 +4,13 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.postgres import Postgres
+from verdictd.base.state_folder import StateFolder
 from verdictd.store.database import Database
-from verdictd.store.folder import StateFolder
 
 pytest_plugins = ["tests.support.browser", "tests.support.daemon", "tests.support.policies"]
+
+# Hundreds of daemons and commands are started, and each would otherwise compile the whole package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -12,9 +12,8 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["verdictd"]):
-    from verdictd.decisions import Request
-    from verdictd.engine import Snapshot, decide
-    from verdictd.errors import UserError
+    from verdictd.base.errors import UserError
+    from verdictd.engine.deciding import Snapshot, decide
     from verdictd.lists.cache import TableCache
     from verdictd.lists.compiler import compile_list
     from verdictd.lists.dialects import SIMPLE_LINES, read_line
@@ -22,15 +21,16 @@ with atheris.instrument_imports(include=["verdictd"]):
     from verdictd.policy.clients import Clients
     from verdictd.policy.inputs import Inputs, Record
     from verdictd.policy.loader import load_policy
+    from verdictd.policy.requests import Request
     from verdictd.policy.times import parse_days, parse_duration, parse_moment, parse_time_of_day, parse_zone
-    from verdictd.urls import parse_url
-    from verdictd.wrappers import targets_of
+    from verdictd.urls.canonical import parse_url
+    from verdictd.urls.wrappers import targets_of
 
+from tests.engine.test_deciding import EVERY_RULE
 from tests.lists.test_sources import UT1, archive
 from tests.policy.test_loader import AS_TYPED
 from tests.support.policies import GivenScores
-from tests.test_engine import EVERY_RULE
-from tests.test_wrappers import WRAPPED
+from tests.urls.test_wrappers import WRAPPED
 
 
 class NoFiles(Inputs):

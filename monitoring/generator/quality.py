@@ -1,8 +1,8 @@
 """The quality dashboard. Replicas share their labels and export the same figures, so these take the `max`."""
 
 from monitoring.generator.panels import board, choice, dashed, graph, grid, matrix, number
-from verdictd.quality.confusion import ANY, TARGETS
-from verdictd.quality.outcomes import LEVELS, SOURCES, WINDOWS
+from verdictd.quality.maths.confusion import ANY, TARGETS
+from verdictd.quality.maths.outcomes import LEVELS, SOURCES, WINDOWS
 
 PERIOD = ', source="$source", window="$window"'
 LEVEL = PERIOD + ', level="$level"'

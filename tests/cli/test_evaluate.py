@@ -5,7 +5,7 @@ from sklearn import metrics
 
 from tests.support.daemon import verdictd
 from tests.support.labelled import labelled_rows, write_rows
-from verdictd.vocabulary import CLASSES
+from verdictd.base.vocabulary import CLASSES
 
 ROWS = [*labelled_rows(3, 300, 50), ("10.0.0.7/x.exe", "malware")]
 

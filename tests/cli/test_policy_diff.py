@@ -6,11 +6,11 @@ from collections import Counter
 import pytest
 
 from tests.support.daemon import RULES_ONLY, verdictd
-from verdictd.access_log import LogReader, moment_of, user_of
 from verdictd.cli.offline import offline_snapshot
-from verdictd.decisions import Request
-from verdictd.engine import decide
-from verdictd.policy_changes import Replay
+from verdictd.engine.access_log import LogReader, moment_of, user_of
+from verdictd.engine.deciding import decide
+from verdictd.engine.policy_diff import Replay
+from verdictd.policy.requests import Request
 
 OLD = RULES_ONLY + "blacklist: [freed.example, kept.example]\n"
 NEW = f"""{RULES_ONLY}timezone: Europe/Berlin

@@ -4,8 +4,8 @@ import pytest
 
 from tests.support.daemon import RULES_ONLY, verdictd
 from tests.support.needs import eventually
-from verdictd.errors import UserError
-from verdictd.store.tokens import create_token, digest_of, named_holders, revoke_token, rotate_token
+from verdictd.base.errors import UserError
+from verdictd.features.tokens.table import create_token, digest_of, named_holders, revoke_token, rotate_token
 
 
 def test_a_new_token_works_and_is_stored_as_a_digest(serve):

@@ -6,8 +6,8 @@ import pytest
 
 from tests.support.daemon import verdictd
 from tests.support.quality import DAY, NOON, Replica
+from verdictd.base.state_folder import StateFolder
 from verdictd.store.database import Database
-from verdictd.store.folder import StateFolder
 from verdictd.store.history import history
 
 PERIOD = ("--from", "2027-03-01", "--to", "2027-03-07", "--timezone", "Europe/Berlin")

@@ -16,9 +16,9 @@ import sqlalchemy as sa
 
 from tests.support.daemon import RULES_ONLY, VERDICTD, RunningDaemon, verdictd
 from tests.support.needs import eventually
+from verdictd.base.state_folder import StateFolder
+from verdictd.quality.tables.labels import labels
 from verdictd.store.database import Database
-from verdictd.store.folder import StateFolder
-from verdictd.store.labels import labels
 
 POLICY = RULES_ONLY + "blacklist: [{entry: casino.example, category: gambling}, lifted.example]\n"
 

@@ -7,7 +7,7 @@ import pytest
 from tests.support.daemon import verdictd
 from tests.support.labelled import labelled_rows, small_model, write_rows
 from verdictd.model.artefact import load_model
-from verdictd.urls import parse_url
+from verdictd.urls.canonical import parse_url
 
 
 def listed(*options):

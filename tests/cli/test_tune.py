@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.daemon import verdictd
 from tests.support.labelled import labelled_rows, small_model, write_rows
-from verdictd.vocabulary import CATEGORIES
+from verdictd.base.vocabulary import CATEGORIES
 
 
 @pytest.mark.parametrize("level", ["block", "warn"])

@@ -11,7 +11,7 @@ from tests.support.console import Operator, words
 from tests.support.daemon import VERDICTD, fetch
 from tests.support.needs import eventually
 from verdictd.demo.school import School
-from verdictd.urls import parse_url
+from verdictd.urls.canonical import parse_url
 
 
 def test_every_name_is_reserved_and_has_a_label():

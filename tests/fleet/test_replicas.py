@@ -13,8 +13,8 @@ from tests.support.labelled import small_model
 from tests.support.load import steady_requests
 from tests.support.needs import ROOT, eventually, free_port
 from tests.support.proxies import Nginx
+from verdictd.quality.tables.labels import labels
 from verdictd.store.database import Database
-from verdictd.store.labels import labels
 
 TOKEN = "f" * 32
 BEARER = {"Authorization": f"Bearer {TOKEN}"}

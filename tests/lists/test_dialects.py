@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from verdictd.errors import UserError
+from verdictd.base.errors import UserError
 from verdictd.lists.dialects import SIMPLE_LINES, read_line
 from verdictd.lists.entries import Entry
 from verdictd.lists.table import EXCEPTION, IMPORTANT

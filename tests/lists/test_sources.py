@@ -4,7 +4,7 @@ import tarfile
 
 import pytest
 
-from verdictd.errors import UserError
+from verdictd.base.errors import UserError
 from verdictd.lists import builder, sources
 from verdictd.lists.cache import TableCache
 from verdictd.lists.compiler import compile_list

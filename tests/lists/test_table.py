@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from verdictd.lists.builder import TableBuilder
 from verdictd.lists.entries import parse_entry
 from verdictd.lists.keys import Probe
-from verdictd.urls import parse_url
+from verdictd.urls.canonical import parse_url
 
 hosts = st.lists(st.sampled_from(["www", "a", "ba"]), max_size=2).map(
     lambda labels: ".".join([*labels, "a.example"])

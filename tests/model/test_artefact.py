@@ -12,7 +12,7 @@ import safetensors.numpy
 from tests.support.labelled import small_model
 from verdictd.model import artefact
 from verdictd.model.artefact import SHIPPED, ModelError, load_model, save_model
-from verdictd.urls import parse_url
+from verdictd.urls.canonical import parse_url
 
 
 @pytest.fixture

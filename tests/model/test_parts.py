@@ -1,7 +1,7 @@
 import pytest
 
 from verdictd.model.parts import INNER, NO_SITE, UNKNOWN_SUFFIX, cut
-from verdictd.urls import parse_url
+from verdictd.urls.canonical import parse_url
 
 SUFFIXES = {"uk": 2, "co.uk": 3, "dev": 4, "pages.dev": 5, "ck": INNER, "*.ck": 6}
 SUFFIXES |= {"cloud.dev": INNER, "run.cloud.dev": INNER, "*.run.cloud.dev": 7}

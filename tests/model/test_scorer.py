@@ -8,7 +8,7 @@ from verdictd.model.grams import SERVED, grams
 from verdictd.model.network import ZERO, embed
 from verdictd.model.parts import cut
 from verdictd.model.scorer import event_odds
-from verdictd.urls import parse_url
+from verdictd.urls.canonical import parse_url
 
 MODEL = load_model(SHIPPED)
 seeded = settings(derandomize=True, max_examples=60, deadline=None)

@@ -5,9 +5,9 @@ import pytest
 
 from benchmarks.model_slices import headline, popular_slices, read, verdicts
 from tests.support.needs import outside_data
+from verdictd.base.vocabulary import CATEGORIES, DEFAULT_BLOCK, DEFAULT_WARN
 from verdictd.model.artefact import SHIPPED, load_model
-from verdictd.urls import parse_url
-from verdictd.vocabulary import CATEGORIES, DEFAULT_BLOCK, DEFAULT_WARN
+from verdictd.urls.canonical import parse_url
 
 MODEL = load_model(SHIPPED)
 

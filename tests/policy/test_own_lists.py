@@ -1,6 +1,6 @@
 import pytest
 
-from verdictd.policy_checks import broken_tests, tunnel_warnings
+from verdictd.engine.policy_tests import broken_tests, tunnel_warnings
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from verdictd.errors import UserError
+from verdictd.base.errors import UserError
 from verdictd.policy.times import parse_days, parse_duration, parse_moment, parse_time_of_day
 
 FORMS = ["%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M", "%Y/%m/%d %H:%M UTC", "%d %b %Y %H:%M", "%B %d, %Y, %H:%M"]

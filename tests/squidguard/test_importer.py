@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tests.support.daemon import verdictd
 from tests.support.squidguard import MONDAY, Switch
-from verdictd.errors import UserError
+from verdictd.base.errors import UserError
 from verdictd.squidguard.importer import import_configuration
 
 BAD = "dest bad {\ndomainlist bad/domains\n}\n"

@@ -8,7 +8,7 @@ from itertools import product
 import pytest
 
 from tests.support.squidguard import MONDAY, Switch
-from verdictd.access_log import LogReader
+from verdictd.engine.access_log import LogReader
 
 SCHOOL = """
 time lessons {

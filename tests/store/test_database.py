@@ -1,6 +1,4 @@
-import pkgutil
 import re
-from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -9,15 +7,15 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 import verdictd.store
-from verdictd.errors import UserError
-from verdictd.store.database import Database, DatabaseUnavailableError, metadata
+from tests.support.tables import declared_tables
+from verdictd.base.errors import DatabaseUnavailableError, UserError
+from verdictd.store.database import Database, metadata
 from verdictd.store.documents import agree_on_document, read_document
 from verdictd.store.history import changes, record_change
 
 
 def test_migrations_build_the_declared_tables(database):
-    for module in pkgutil.iter_modules(verdictd.store.__path__):
-        import_module(f"verdictd.store.{module.name}")
+    assert declared_tables()
     with database.read() as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
 

@@ -16,12 +16,12 @@ import psycopg
 import pytest
 
 from tests.support.needs import eventually, free_port
-from verdictd.errors import UserError
+from verdictd.base.errors import DatabaseUnavailableError, UserError
+from verdictd.features.tokens.table import create_token
 from verdictd.store import database as module
 from verdictd.store import engines
-from verdictd.store.database import Database, DatabaseUnavailableError
+from verdictd.store.database import Database
 from verdictd.store.documents import agree_on_document, read_document
-from verdictd.store.tokens import create_token
 
 QUIET = 0.2
 

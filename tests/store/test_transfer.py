@@ -3,12 +3,13 @@ from contextlib import closing
 import pytest
 import sqlalchemy as sa
 
-from verdictd.errors import UserError
+from tests.support.tables import declared_tables
+from verdictd.base.errors import UserError
+from verdictd.base.state_folder import StateFolder
 from verdictd.store.database import Database
 from verdictd.store.documents import documents
-from verdictd.store.folder import StateFolder
 from verdictd.store.history import history, record_change
-from verdictd.store.transfer import all_tables, copy_database
+from verdictd.store.transfer import copy_database
 
 VALUES = {
     str: ["tab\t, \\N, \r\n and '\"é€", "\\.", ""],
@@ -22,7 +23,7 @@ VALUES = {
 def fill(database):
     """Three rows in every table, whatever its columns."""
     with database.write() as connection:
-        for table in all_tables():
+        for table in declared_tables():
             rows = [{c.name: VALUES[c.type.python_type][n] for c in table.c} for n in range(3)]
             rows[1] |= {column.name: None for column in table.c if column.nullable}
             connection.execute(table.insert(), rows)
@@ -30,7 +31,7 @@ def fill(database):
 
 def content(database):
     with database.read() as connection:
-        return {table.name: set(connection.execute(table.select())) for table in all_tables()}
+        return {table.name: set(connection.execute(table.select())) for table in declared_tables()}
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
@@ -46,7 +47,7 @@ def test_every_table_arrives_whole_and_keys_go_on_counting(database, target):
     assert content(target) == content(database)
     with target.write() as connection:
         assert counts == dict.fromkeys({*sa.inspect(connection).get_table_names()} - {"alembic_version"}, 3)
-        for table in all_tables():
+        for table in declared_tables():
             if (key := table.autoincrement_column) is not None:
                 row = {c.name: VALUES[c.type.python_type][0] for c in table.c if c is not key}
                 assert connection.execute(table.insert().values(row)).inserted_primary_key == (2**30 + 1,)

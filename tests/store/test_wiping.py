@@ -12,15 +12,16 @@ import pytest
 
 from tests.support.daemon import RULES_ONLY, verdictd
 from tests.support.needs import eventually
-from verdictd.engine import Pass
+from verdictd.base.errors import DatabaseUnavailableError
+from verdictd.base.state_folder import StateFolder
+from verdictd.engine.deciding import Pass
+from verdictd.features.complaints.table import Complaint, close_report, expire_reports, file_report
+from verdictd.features.log.erasing import Visitor, erase_visitor
+from verdictd.features.log.table import append_rows, purge_before
+from verdictd.features.passes.table import expire_passes, save_passes
+from verdictd.quality.tables.audit import audit_sample, prune_sample
 from verdictd.store import wiping
-from verdictd.store.audit import audit_sample, prune_sample
-from verdictd.store.database import Database, DatabaseUnavailableError
-from verdictd.store.decision_log import append_rows, purge_before
-from verdictd.store.folder import StateFolder
-from verdictd.store.passes import expire_passes, save_passes
-from verdictd.store.reports import Complaint, close_report, expire_reports, file_report
-from verdictd.store.visitors import Visitor, erase_visitor
+from verdictd.store.database import Database
 
 LEAVER = Visitor.parse("user:leaver")
 

@@ -6,9 +6,9 @@ from urllib.parse import urlencode
 
 from tests.support.daemon import RULES_ONLY, fetch
 from tests.support.needs import eventually
+from verdictd.base.state_folder import StateFolder
+from verdictd.features.tokens.table import create_token
 from verdictd.store.database import Database
-from verdictd.store.folder import StateFolder
-from verdictd.store.tokens import create_token
 
 #: A feed blocks `maths.example`, by mistake.
 _SCHOOL = f"""{RULES_ONLY}

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import yaml
 
-from verdictd.decisions import Request
-from verdictd.engine import Snapshot, decide
+from verdictd.base.state_folder import StateFolder
+from verdictd.base.vocabulary import CATEGORIES
+from verdictd.engine.deciding import Snapshot, decide
 from verdictd.policy.loader import load_policy
-from verdictd.store.folder import StateFolder
-from verdictd.vocabulary import CATEGORIES
+from verdictd.policy.requests import Request
 
 
 class GivenScores:

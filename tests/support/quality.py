@@ -5,16 +5,17 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.traffic import Population
-from verdictd.decisions import Decision, Request, Ruling
-from verdictd.engine import Snapshot, decide
+from verdictd.base.vocabulary import CLASSES
+from verdictd.engine.deciding import Snapshot, decide
+from verdictd.engine.decisions import Decision
+from verdictd.engine.receipts import Receipts
 from verdictd.model.artefact import SHIPPED, load_model
 from verdictd.policy.loader import load_policy
 from verdictd.policy.profile import Profile
-from verdictd.quality.observer import Observer
-from verdictd.receipts import Receipts
-from verdictd.service.quality import QualityService
-from verdictd.urls import parse_url
-from verdictd.vocabulary import CLASSES
+from verdictd.policy.requests import Request, Ruling
+from verdictd.quality.maths.observer import Observer
+from verdictd.quality.service import QualityService
+from verdictd.urls.canonical import parse_url
 
 #: Noon, UTC, on 1 March 2027.
 NOON = 1_803_902_400.0

@@ -8,10 +8,10 @@ from itertools import groupby
 from zoneinfo import ZoneInfo
 
 from tests.support.needs import program
-from verdictd.decisions import Request
-from verdictd.engine import Snapshot, decide
+from verdictd.engine.deciding import Snapshot, decide
 from verdictd.model.artefact import SHIPPED, load_model
 from verdictd.policy.loader import load_policy
+from verdictd.policy.requests import Request
 from verdictd.squidguard.importer import import_configuration
 
 #: A Monday, at midnight UTC.

@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from verdictd.quality.intervals import binomial_interval
+from verdictd.base.vocabulary import CLASSES
+from verdictd.quality.maths.intervals import binomial_interval
 from verdictd.training.calibration import Calibration
 from verdictd.training.figures import Figures, restated_precision, share
-from verdictd.vocabulary import CLASSES
 
 
 @given(st.integers(0, 1000))

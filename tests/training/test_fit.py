@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from tests.support.labelled import labelled_rows
-from verdictd.errors import UserError
+from verdictd.base.errors import UserError
+from verdictd.base.vocabulary import DEFAULT_BLOCK, DEFAULT_WARN
 from verdictd.model.artefact import SHIPPED, load_model
 from verdictd.model.network import log_odds
 from verdictd.model.parts import cut
@@ -12,8 +13,7 @@ from verdictd.training.dataset import Dataset
 from verdictd.training.fit import fit
 from verdictd.training.fitting import from_scratch
 from verdictd.training.fitting.scaling import best_line
-from verdictd.urls import parse_url
-from verdictd.vocabulary import DEFAULT_BLOCK, DEFAULT_WARN
+from verdictd.urls.canonical import parse_url
 
 TRAIN, VALIDATION, TEST = (Dataset.of(labelled_rows(seed, 600, 100)) for seed in range(3))
 NOTHING = Dataset.of([])

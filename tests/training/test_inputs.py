@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.labelled import labelled_rows
-from verdictd.errors import UserError
+from verdictd.base.errors import UserError
 from verdictd.training.dataset import Dataset
 from verdictd.training.inputs import dataset_of_file, dataset_of_list, dataset_of_stored
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.support.labelled import labelled_rows
-from verdictd.errors import UserError
+from verdictd.base.errors import UserError
 from verdictd.training.dataset import MODEL_LABELLED, Dataset
 from verdictd.training.splits import make_splits
 

@@ -27,12 +27,12 @@ def command(
     explain: Annotated[bool, typer.Option("--explain", help="Say why.")] = False,
 ) -> None:
     """Decide about URLs with no daemon, by the same engine. Exits with 1 if one of them is no URL."""
+    from verdictd.base.state_folder import StateFolder
+    from verdictd.base.text import as_typed
     from verdictd.cli.check_output import Checker, batches
     from verdictd.cli.offline import offline_snapshot, warn_of_missing_feeds
     from verdictd.policy.clients import require_client
     from verdictd.policy.times import parse_moment
-    from verdictd.store.folder import StateFolder
-    from verdictd.text import as_typed
 
     client, user, *groups = (name and as_typed(name) for name in (client, user, *(group or ())))
     require_client(client)

@@ -13,15 +13,16 @@ from typing import Any
 
 import orjson
 
-from verdictd.answers import answer
-from verdictd.decisions import Decision, Request
-from verdictd.engine import Snapshot, decide
-from verdictd.errors import UserError
-from verdictd.explanation import explain
+from verdictd.base.errors import UserError
+from verdictd.base.state_folder import KEY_BYTES, StateFolder
+from verdictd.base.text import as_typed, printable
+from verdictd.engine.answers import answer
+from verdictd.engine.deciding import Snapshot, decide
+from verdictd.engine.decisions import Decision
+from verdictd.engine.explanation import explain
+from verdictd.engine.receipts import Receipts
 from verdictd.lists.sources import blocks_of
-from verdictd.receipts import Receipts
-from verdictd.store.folder import KEY_BYTES, StateFolder
-from verdictd.text import as_typed, printable
+from verdictd.policy.requests import Request
 
 _READ_BYTES = 2**16
 _BATCH = 1024

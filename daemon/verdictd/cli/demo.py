@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
+from verdictd.base.errors import UserError
 from verdictd.cli.options import DEFAULT_LISTEN
-from verdictd.errors import UserError
 
 _LISTEN_HELP = f"Default: {DEFAULT_LISTEN}, or a free port if that is taken."
 
@@ -20,9 +20,9 @@ def command(
 
     import uvloop
 
+    from verdictd.base.logs import start_logging
+    from verdictd.base.settings import Endpoint
     from verdictd.demo.run import claim, run_demo
-    from verdictd.service.logs import start_logging
-    from verdictd.service.settings import Endpoint
 
     wanted = Endpoint.parse(listen or DEFAULT_LISTEN, "--listen")
     try:

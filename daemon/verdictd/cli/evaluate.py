@@ -6,6 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from verdictd.base.errors import UserError
+from verdictd.base.state_folder import StateFolder
+from verdictd.base.terminal import notice, print_table
+from verdictd.base.text import printable
 from verdictd.cli.labelled_data import AuditOption, FeedbackOption, FilesArgument, LabelSources, ListsOption
 from verdictd.cli.life_cycle import (
     check_share,
@@ -16,10 +20,6 @@ from verdictd.cli.life_cycle import (
     operators_policy,
 )
 from verdictd.cli.options import DatabaseOption, ModelOption, StateOption, StatePolicyOption
-from verdictd.cli.terminal import notice, print_table
-from verdictd.errors import UserError
-from verdictd.store.folder import StateFolder
-from verdictd.text import printable
 
 if TYPE_CHECKING:
     from verdictd.training.evaluation import Evaluation
@@ -47,8 +47,8 @@ def command(
     database: DatabaseOption = None,
 ) -> None:
     """Judge a model on labelled URLs, through the engine, under a policy's thresholds."""
+    from verdictd.features.models.registry import names_a_file
     from verdictd.policy.loader import load_policy
-    from verdictd.store.registry import names_a_file
     from verdictd.training.evaluation import evaluate
 
     check_share("--harm-share", harm_share)

@@ -9,13 +9,13 @@ from typing import Annotated
 import orjson
 import typer
 
-from verdictd.cli.feedback_sender import Chunk, Sender
+from verdictd.base.errors import UserError
+from verdictd.base.state_folder import StateFolder
+from verdictd.base.terminal import progress_bar, working
+from verdictd.base.vocabulary import MAX_BATCH_ITEMS, MAX_BODY_BYTES
 from verdictd.cli.options import DEFAULT_DAEMON, DaemonOption, StateOption
-from verdictd.cli.terminal import progress_bar, working
-from verdictd.errors import UserError
-from verdictd.labelled import Row, read_labelled
-from verdictd.store.folder import StateFolder
-from verdictd.vocabulary import MAX_BATCH_ITEMS, MAX_BODY_BYTES
+from verdictd.training.feedback_sender import Chunk, Sender
+from verdictd.training.label_files import Row, read_labelled
 
 #: Anything shorter is a row number, or an id that a spreadsheet took for a number.
 _SHORTEST_ID = 16

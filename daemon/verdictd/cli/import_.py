@@ -18,8 +18,8 @@ def squidguard(
     ] = None,
 ) -> None:
     """Print the equivalent policy. What is left out or changes its meaning goes to standard error."""
+    from verdictd.base.text import printable
     from verdictd.squidguard.importer import import_configuration
-    from verdictd.text import printable
 
     policy, notes = import_configuration(file, dbhome)
     sys.stdout.buffer.write(policy.encode())

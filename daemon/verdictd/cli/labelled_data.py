@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from verdictd.cli.terminal import notice, working
-from verdictd.errors import UserError
-from verdictd.store.folder import StateFolder
-from verdictd.vocabulary import CLASSES
+from verdictd.base.errors import UserError
+from verdictd.base.state_folder import StateFolder
+from verdictd.base.terminal import notice, working
+from verdictd.base.vocabulary import CLASSES
 
 if TYPE_CHECKING:
     from verdictd.training.dataset import Dataset
@@ -63,8 +63,8 @@ class LabelSources:
         return [(label.lower(), Path(path).expanduser()) for label, _, path in pairs]
 
     def _stored(self, state: StateFolder, database_url: str | None) -> "Dataset":
+        from verdictd.quality.tables.labels import training_labels
         from verdictd.store.database import Database
-        from verdictd.store.labels import training_labels
         from verdictd.training.inputs import dataset_of_stored
 
         if database_url is None and not state.database.exists():

@@ -9,22 +9,22 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from verdictd.base.errors import UserError
+from verdictd.base.state_folder import StateFolder
+from verdictd.base.terminal import notice, working
 from verdictd.cli.labelled_data import LabelSources
-from verdictd.cli.terminal import notice, working
-from verdictd.errors import UserError
-from verdictd.store.folder import StateFolder
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
+    from verdictd.features.models.looks import Purpose
     from verdictd.model.scorer import Model
     from verdictd.policy.rules import Policy
-    from verdictd.quality.scorecard import Scorecard
     from verdictd.store.database import Database
-    from verdictd.store.looks import Purpose
     from verdictd.training.dataset import Dataset
     from verdictd.training.judging import Judged
+    from verdictd.training.scorecard import Scorecard
 
 OwnPolicyOption = Annotated[
     Path | None,
@@ -70,8 +70,8 @@ def actor() -> str:
 @contextmanager
 def opened_registry(state: StateFolder, database_url: str | None) -> Iterator["Database"]:
     """The database, with the shipped model registered as a daemon's start would have it."""
+    from verdictd.features.models.releases import adopt_shipped
     from verdictd.store.database import Database
-    from verdictd.store.releases import adopt_shipped
 
     with Database.opened(state, database_url) as database:
         if note := adopt_shipped(database):
@@ -83,8 +83,8 @@ def count_looks(
     state: StateFolder, database_url: str | None, purpose: "Purpose", cards: Sequence["Scorecard"]
 ) -> None:
     """A failure to record them loses no result."""
+    from verdictd.features.models.looks import record_look
     from verdictd.store.database import Database
-    from verdictd.store.looks import record_look
 
     try:
         with Database.opened(state, database_url) as database, database.write() as connection:
@@ -117,8 +117,8 @@ def trained_rows(
     """The rows that the registry knows one of the models to have been trained on."""
     import numpy as np
 
+    from verdictd.features.models.registry import trained_on
     from verdictd.store.database import Database
-    from verdictd.store.registry import trained_on
 
     with Database.opened(state, database_url) as database, database.read() as connection:
         return np.isin(data.keys, np.concatenate([trained_on(connection, each.version) for each in models]))
@@ -129,7 +129,7 @@ def judge_sources(
 ) -> "Judged":
     """The labels, put through the engine under the policy's top-level thresholds alone."""
     from verdictd.cli.offline import chosen_model
-    from verdictd.engine import Snapshot
+    from verdictd.engine.deciding import Snapshot
     from verdictd.training.judging import fit_to_judge, judge
 
     snapshot = Snapshot(policy.without_rules(), chosen_model(state, database_url, model))

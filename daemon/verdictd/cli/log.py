@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
+from verdictd.base.files import replacing
 from verdictd.cli.life_cycle import actor, check_writable
 from verdictd.cli.options import DatabaseOption, StateOption
 from verdictd.cli.stored import existing_database, let_daemons_catch_up
-from verdictd.files import replacing
 
 command = typer.Typer(no_args_is_help=True, help="Export or erase one client's log.")
 
@@ -26,7 +26,7 @@ def export(
     database: DatabaseOption = None,
 ) -> None:
     """Write one client's log as CSV."""
-    from verdictd.store.visitors import Visitor, export_visitor
+    from verdictd.features.log.erasing import Visitor, export_visitor
 
     visitor = Visitor.parse(client)
     if output:
@@ -44,7 +44,7 @@ def export(
 @command.command()
 def erase(client: Client, state: StateOption = None, database: DatabaseOption = None) -> None:
     """Erase one client's log and continue passes. This can't be undone."""
-    from verdictd.store.visitors import POSTGRESQL_NOTE, Visitor, erase_visitor
+    from verdictd.features.log.erasing import POSTGRESQL_NOTE, Visitor, erase_visitor
 
     visitor = Visitor.parse(client)
     with existing_database(state, database) as opened:

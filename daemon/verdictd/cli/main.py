@@ -8,8 +8,8 @@ from importlib import import_module
 
 import typer
 
-from verdictd.errors import UserError
-from verdictd.text import printable
+from verdictd.base.errors import UserError
+from verdictd.base.text import printable
 
 #: Command name: its module in this package.
 COMMANDS = {

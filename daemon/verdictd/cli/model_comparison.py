@@ -6,13 +6,13 @@ from typing import Annotated, Any
 
 import typer
 
+from verdictd.base.errors import UserError
+from verdictd.base.state_folder import StateFolder
+from verdictd.base.terminal import print_json
 from verdictd.cli.labelled_data import AuditOption, FeedbackOption, FilesArgument, LabelSources, ListsOption
 from verdictd.cli.life_cycle import JsonOption, OwnPolicyOption, actor, opened_registry, operators_policy
 from verdictd.cli.options import DatabaseOption, StateOption
-from verdictd.cli.terminal import print_json
-from verdictd.errors import UserError
-from verdictd.quality.margins import Margins
-from verdictd.store.folder import StateFolder
+from verdictd.training.margins import Margins
 
 _DEFAULT = Margins()
 
@@ -36,8 +36,8 @@ def compare(
 ) -> None:
     """Set two models side by side on the same labels. With none given, on all that the daemon stored."""
     from verdictd.cli.trial import hold_trial, print_trial, trial_figures
+    from verdictd.features.models.registry import resolve_model
     from verdictd.model.artefact import load_model
-    from verdictd.store.registry import resolve_model
 
     folder, sources = StateFolder.at(state), LabelSources(files, lists, feedback, include_audit)
     with opened_registry(folder, database):
@@ -85,8 +85,8 @@ def promote(
 ) -> None:
     """Make a candidate the active model, if it is no worse. With no labels given, on all that are stored."""
     from verdictd.cli.trial import failed_tests, hold_trial, objections, print_trial
+    from verdictd.features.models import registry, releases
     from verdictd.model.artefact import ModelError, load_model
-    from verdictd.store import registry, releases
     from verdictd.training.dataset import TooFewLabelsError
 
     margins = Margins(precision, recall, fpr, warnings, traffic, latency, good, harmful, each)

@@ -6,22 +6,22 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from verdictd.base.state_folder import StateFolder
+from verdictd.base.terminal import print_json, print_table
 from verdictd.cli.life_cycle import JsonOption, opened_registry
 from verdictd.cli.options import DatabaseOption, StateOption
-from verdictd.cli.terminal import print_json, print_table
-from verdictd.store.folder import StateFolder
 
 if TYPE_CHECKING:
-    from verdictd.quality.shadow import ShadowEvidence
-    from verdictd.store.looks import Look
-    from verdictd.store.registry import ModelVersion
+    from verdictd.features.models.looks import Look
+    from verdictd.features.models.registry import ModelVersion
+    from verdictd.quality.maths.shadow import ShadowEvidence
 
 
 def list_models(json: JsonOption = False, state: StateOption = None, database: DatabaseOption = None) -> None:
     """Every registered model with its latest figures, and how often each test set has been looked at."""
     from verdictd.cli.scorecards import print_scorecards
-    from verdictd.store.looks import looks_by_data
-    from verdictd.store.registry import list_versions
+    from verdictd.features.models.looks import looks_by_data
+    from verdictd.features.models.registry import list_versions
 
     with opened_registry(StateFolder.at(state), database) as opened, opened.read() as connection:
         versions, looks = list_versions(connection), looks_by_data(connection)
@@ -53,9 +53,10 @@ def show(
 ) -> None:
     """One model: where it came from, each time that it was judged, its shadowing and its history."""
     from verdictd.cli.scorecards import print_scorecards, scorecard_figures
-    from verdictd.store import history, registry
-    from verdictd.store.looks import all_looks
-    from verdictd.store.shadow import shadow_evidence
+    from verdictd.features.models import registry
+    from verdictd.features.models.looks import all_looks
+    from verdictd.quality.tables.shadow import shadow_evidence
+    from verdictd.store import history
 
     with opened_registry(StateFolder.at(state), database) as opened, opened.read() as connection:
         found = registry.describe(connection, version)
@@ -105,7 +106,7 @@ def _test_set(looks: Sequence["Look"]) -> dict[str, Any]:
 
 
 def _shadowing(evidence: "ShadowEvidence") -> dict[str, Any]:
-    from verdictd.quality.confusion import ANY
+    from verdictd.quality.maths.confusion import ANY
 
     trials = [
         {"source": source, "labels": trial.labels, "model": model}
@@ -120,7 +121,7 @@ def _shadowing(evidence: "ShadowEvidence") -> dict[str, Any]:
 
 
 def _print_shadowing(found: Mapping[str, Any]) -> None:
-    from verdictd.formats import decimal, percent
+    from verdictd.quality.formats import decimal, percent
 
     title = f"Shadowing {found['against']}: {found['decisions']:,} live decisions"
     print_table(

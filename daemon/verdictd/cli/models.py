@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
+from verdictd.base.errors import UserError
+from verdictd.base.state_folder import StateFolder
 from verdictd.cli import model_comparison, model_listing
 from verdictd.cli.life_cycle import actor, check_writable, opened_registry
 from verdictd.cli.options import DatabaseOption, StateOption
-from verdictd.errors import UserError
-from verdictd.store.folder import StateFolder
 
 command = typer.Typer(no_args_is_help=True, help="List, compare, shadow, promote and roll back models.")
 command.command("list")(model_listing.list_models)
@@ -25,7 +25,7 @@ def rollback(
     database: DatabaseOption = None,
 ) -> None:
     """Go back to the model that was active before the latest promotion."""
-    from verdictd.store.releases import roll_back
+    from verdictd.features.models.releases import roll_back
 
     folder = StateFolder.at(state)
     with opened_registry(folder, database) as opened:
@@ -41,7 +41,7 @@ def shadow(
     database: DatabaseOption = None,
 ) -> None:
     """Have the daemon score live traffic with a candidate too. No verdict changes."""
-    from verdictd.store import registry, releases
+    from verdictd.features.models import registry, releases
 
     if stop == bool(model):
         raise UserError("name the model to shadow with, or give --stop")
@@ -63,7 +63,7 @@ def add(
     database: DatabaseOption = None,
 ) -> None:
     """Register a model file as a candidate."""
-    from verdictd.store.registry import register
+    from verdictd.features.models.registry import register
 
     with opened_registry(StateFolder.at(state), database) as opened:
         print(f"Model {register(opened, file, 'file', actor())} is registered.")
@@ -72,8 +72,8 @@ def add(
 @command.command()
 def export(version: str, file: Path, state: StateOption = None, database: DatabaseOption = None) -> None:
     """Write a registered model to a file, to take it to another deployment."""
-    from verdictd.files import replacing
-    from verdictd.store import registry
+    from verdictd.base.files import replacing
+    from verdictd.features.models import registry
 
     check_writable(file)
     folder = StateFolder.at(state)

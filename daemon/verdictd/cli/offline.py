@@ -4,9 +4,10 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from verdictd.cli.terminal import notice
-from verdictd.engine import Snapshot
-from verdictd.errors import UserError
+from verdictd.base.errors import UserError
+from verdictd.base.state_folder import StateFolder
+from verdictd.base.terminal import notice
+from verdictd.engine.deciding import Snapshot
 from verdictd.lists.cache import TableCache
 from verdictd.model.artefact import SHIPPED, load_model
 from verdictd.model.scorer import Model
@@ -14,13 +15,12 @@ from verdictd.policy.inputs import Inputs, Record
 from verdictd.policy.last_good import LastGood
 from verdictd.policy.loader import load_policy
 from verdictd.policy.rules import Policy
-from verdictd.store.folder import StateFolder
 
 
 def chosen_model(state: StateFolder, database: str | None, choice: str | None) -> Model:
     if not (choice or database or os.access(state.database, os.F_OK)):
         return load_model(SHIPPED)
-    from verdictd.store.registry import resolve_model  # brings SQLAlchemy, which is slow to import
+    from verdictd.features.models.registry import resolve_model  # brings SQLAlchemy, which is slow to import
 
     return load_model(resolve_model(state, database, choice))
 

@@ -21,9 +21,9 @@ def check(
     database: DatabaseOption = None,
 ) -> None:
     """Validate a policy and run its own tests, as the daemon does before a reload. Downloads nothing."""
+    from verdictd.base.text import printable
     from verdictd.cli.offline import offline_snapshot, warn_of_missing_feeds
-    from verdictd.policy_checks import run_tests, tunnel_warnings
-    from verdictd.text import printable
+    from verdictd.engine.policy_tests import run_tests, tunnel_warnings
 
     snapshot, now = offline_snapshot(file, state, database, model), time.time()
     policy = snapshot.policy

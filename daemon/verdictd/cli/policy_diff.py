@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
+from verdictd.base.errors import UserError
 from verdictd.cli.options import DatabaseOption, ModelOption, StateOption
-from verdictd.errors import UserError
 
 
 def command(
@@ -33,15 +33,15 @@ def command(
     import gc
     from dataclasses import replace
 
-    from verdictd.access_log import LogReader
+    from verdictd.base.state_folder import StateFolder
+    from verdictd.base.terminal import notice, working
     from verdictd.cli.offline import offline_snapshot, warn_of_missing_feeds
     from verdictd.cli.policy_diff_output import print_changes, print_changes_as_json
-    from verdictd.cli.terminal import notice, working
+    from verdictd.engine.access_log import LogReader
+    from verdictd.engine.policy_diff import Replay
     from verdictd.policy.clients import require_client
     from verdictd.policy.loader import load_policy
     from verdictd.policy.times import parse_moment
-    from verdictd.policy_changes import Replay
-    from verdictd.store.folder import StateFolder
 
     if not logs and sys.stdin.isatty():
         raise UserError("name an access log or a list of URLs after the two policies, or pipe one in")

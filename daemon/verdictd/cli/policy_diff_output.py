@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from verdictd.cli.terminal import print_json
-from verdictd.policy_changes import Change, Replay, Side
-from verdictd.text import printable
+from verdictd.base.terminal import print_json
+from verdictd.base.text import printable
+from verdictd.engine.policy_diff import Change, Replay, Side
 
 _REASONS = {"default": "default: block", "local": "local host"}
 

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
+from verdictd.base.errors import UserError
+from verdictd.base.state_folder import StateFolder
 from verdictd.cli.options import DatabaseOption, StateOption
-from verdictd.errors import UserError
-from verdictd.store.folder import StateFolder
 
 _DEFAULT_DAYS = 30
 #: Unix time of 1970 and of 2500. With the period before, all then fits a `datetime`.
@@ -34,8 +34,8 @@ def command(
 ) -> None:
     """Write a period's precision, recall, worst errors and changes as HTML and CSV."""
     from verdictd.policy.times import parse_moment, parse_zone
-    from verdictd.reporting.files import write_report
-    from verdictd.reporting.period import Report, local_time
+    from verdictd.quality.report.files import write_report
+    from verdictd.quality.report.period import Report, local_time
     from verdictd.store.database import Database
 
     zone = parse_zone(timezone) if timezone else None

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from verdictd.cli.terminal import print_table
-from verdictd.formats import decimal, percent
-from verdictd.quality.scorecard import Scorecard
-from verdictd.vocabulary import CATEGORIES
+from verdictd.base.terminal import print_table
+from verdictd.base.vocabulary import CATEGORIES
+from verdictd.quality.formats import decimal, percent
+from verdictd.training.scorecard import Scorecard
 
 
 def print_scorecards(title: str, cards: Sequence[Scorecard]) -> None:

@@ -43,11 +43,11 @@ def command(
 
     import uvloop
 
+    from verdictd.base.logs import start_logging
+    from verdictd.base.settings import Endpoint, Settings
+    from verdictd.base.state_folder import StateFolder
+    from verdictd.coordinator.sockets import claimed
     from verdictd.lists.entries import parse_network
-    from verdictd.service.logs import start_logging
-    from verdictd.service.settings import Endpoint, Settings
-    from verdictd.service.sockets import claimed
-    from verdictd.store.folder import StateFolder
 
     settings = Settings(
         state=StateFolder.at(state),
@@ -68,7 +68,7 @@ def command(
 
     async def run() -> None:
         with claimed(settings) as listeners:
-            from verdictd.web.server import serve
+            from verdictd.coordinator.main import serve
 
             await serve(settings, listeners)
         os._exit(0)  # Python would wait for each thread that is still compiling a list or downloading one

@@ -32,8 +32,8 @@ def command(
     ] = False,
 ) -> None:
     """Answer Squid's external_acl_type lines (%#>ru %>a, then optionally %ul). OK refuses."""
-    from verdictd.cli.squid_connection import Connection
-    from verdictd.cli.squid_relay import Relay
+    from verdictd.squid_helper.connection import Connection
+    from verdictd.squid_helper.relay import Relay
 
     options = "&".join(["groups"] * groups + ["server-name"] * server_name)
     route = f"/v1/auth/squid?{options}".removesuffix("?")

@@ -7,11 +7,11 @@ from typing import Annotated
 
 import typer
 
+from verdictd.base.errors import UserError
+from verdictd.base.files import replacing
+from verdictd.base.state_folder import StateFolder
+from verdictd.base.terminal import notice, working
 from verdictd.cli.options import DatabaseOption, StateOption
-from verdictd.cli.terminal import notice, working
-from verdictd.errors import UserError
-from verdictd.files import replacing
-from verdictd.store.folder import StateFolder
 
 command = typer.Typer(help="Back up, restore and move what a daemon has stored.", no_args_is_help=True)
 
@@ -24,9 +24,11 @@ def move(
     state: StateOption = None,
 ) -> None:
     """Copy a stopped daemon's SQLite database to PostgreSQL, then clear the old file's browsing history."""
+    from verdictd.base.errors import DatabaseUnavailableError
+    from verdictd.features.log.erasing import clear_browsing_history
     from verdictd.store.backup import existing_database
-    from verdictd.store.database import Database, DatabaseUnavailableError
-    from verdictd.store.transfer import clear_browsing_history, copy_database
+    from verdictd.store.database import Database
+    from verdictd.store.transfer import copy_database
 
     folder = StateFolder.at(state)
     with closing(Database(database)) as target, closing(existing_database(folder, None)) as source:

@@ -5,8 +5,8 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from verdictd.errors import UserError
-from verdictd.store.folder import StateFolder
+from verdictd.base.errors import UserError
+from verdictd.base.state_folder import StateFolder
 
 if TYPE_CHECKING:
     from verdictd.store.database import Database

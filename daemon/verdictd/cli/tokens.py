@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
+from verdictd.base.errors import UserError
+from verdictd.base.state_folder import StateFolder
+from verdictd.base.terminal import notice, print_table
 from verdictd.cli.life_cycle import actor
 from verdictd.cli.options import DatabaseOption, StateOption
 from verdictd.cli.stored import existing_database, let_daemons_catch_up
-from verdictd.cli.terminal import notice, print_table
-from verdictd.errors import UserError
-from verdictd.store.folder import StateFolder
 
 command = typer.Typer(
     no_args_is_help=True, help="Make, rotate and revoke tokens for the API and the console."
@@ -30,8 +30,8 @@ def create(
     database: DatabaseOption = None,
 ) -> None:
     """Make a token, and print it this once."""
+    from verdictd.features.tokens.table import create_token
     from verdictd.store.database import Database
-    from verdictd.store.tokens import create_token
 
     with Database.opened(StateFolder.at(state), database) as opened:
         print(create_token(opened, name, role, actor()))
@@ -43,8 +43,8 @@ def create(
 @command.command("list")
 def list_(state: StateOption = None, database: DatabaseOption = None) -> None:
     """Show each token's name and role."""
+    from verdictd.features.tokens.table import OWNER, list_tokens
     from verdictd.policy.times import format_moment
-    from verdictd.store.tokens import OWNER, list_tokens
 
     with existing_database(state, database) as opened, opened.read() as connection:
         rows = [(name, role, format_moment(at)) for name, role, at in list_tokens(connection)]
@@ -54,8 +54,8 @@ def list_(state: StateOption = None, database: DatabaseOption = None) -> None:
 @command.command()
 def rotate(name: Name, state: StateOption = None, database: DatabaseOption = None) -> None:
     """Replace a token, and print the new one. `owner` is the one in the state folder."""
+    from verdictd.features.tokens.table import OWNER, renew_own_token, rotate_token
     from verdictd.store.history import record_change
-    from verdictd.store.tokens import OWNER, renew_own_token, rotate_token
 
     with existing_database(state, database) as opened:
         if name.lower() != OWNER.name:
@@ -74,7 +74,7 @@ def rotate(name: Name, state: StateOption = None, database: DatabaseOption = Non
 @command.command()
 def revoke(name: Name, state: StateOption = None, database: DatabaseOption = None) -> None:
     """End a token for good."""
-    from verdictd.store.tokens import OWNER, revoke_token
+    from verdictd.features.tokens.table import OWNER, revoke_token
 
     if name.lower() == OWNER.name:
         raise UserError("the owner's token can't be revoked; `verdictd tokens rotate owner` replaces it")

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from verdictd.base.errors import UserError
+from verdictd.base.state_folder import StateFolder
+from verdictd.base.terminal import notice, print_table, progress_bar
+from verdictd.base.vocabulary import CLASSES
 from verdictd.cli.labelled_data import AuditOption, FeedbackOption, FilesArgument, LabelSources, ListsOption
 from verdictd.cli.life_cycle import actor, check_writable, needing_train_extra, opened_registry
 from verdictd.cli.options import DatabaseOption, StateOption
-from verdictd.cli.terminal import notice, print_table, progress_bar
-from verdictd.errors import UserError
-from verdictd.store.folder import StateFolder
-from verdictd.vocabulary import CLASSES
 
 if TYPE_CHECKING:
     from verdictd.model.scorer import Model
-    from verdictd.quality.scorecard import Scorecard
+    from verdictd.training.scorecard import Scorecard
     from verdictd.training.splits import Splits
 
 
@@ -55,9 +55,9 @@ def command(
     """Train a candidate model on labelled URLs. What is served does not change until it is promoted."""
     with needing_train_extra("verdictd train"):
         from verdictd.training.fit import fit
+    from verdictd.features.models.registry import resolve_model
     from verdictd.model.artefact import load_model, save_model
     from verdictd.store.database import Database
-    from verdictd.store.registry import resolve_model
     from verdictd.training.splits import make_splits
 
     if base and from_scratch:
@@ -118,7 +118,7 @@ def _test(model: "Model", splits: "Splits", name: str) -> "Scorecard | None":
     if splits.test is None:
         return None
     from verdictd.cli.scorecards import print_scorecards
-    from verdictd.engine import Snapshot
+    from verdictd.engine.deciding import Snapshot
     from verdictd.policy.loader import load_policy
     from verdictd.training.judging import fit_to_judge, judge, scoring_microseconds
 
@@ -134,7 +134,7 @@ def _register(
 ) -> None:
     import numpy as np
 
-    from verdictd.store import looks, registry
+    from verdictd.features.models import looks, registry
 
     seen = np.concatenate([splits.train.keys, splits.validation.keys])
     with opened_registry(state, database_url) as database:

@@ -5,25 +5,25 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from verdictd.base.errors import UserError
+from verdictd.base.state_folder import StateFolder
+from verdictd.base.terminal import notice, print_table, working
+from verdictd.base.vocabulary import CLASSES
 from verdictd.cli.labelled_data import LabelSources
 from verdictd.cli.life_cycle import count_looks, trained_rows
 from verdictd.cli.scorecards import print_scorecards, scorecard_figures
-from verdictd.cli.terminal import notice, print_table, working
-from verdictd.engine import Snapshot
-from verdictd.errors import UserError
-from verdictd.formats import decimal, percent
+from verdictd.engine.deciding import Snapshot
+from verdictd.engine.policy_tests import run_tests
+from verdictd.features.models.looks import Purpose
 from verdictd.model.scorer import Model
 from verdictd.policy.rules import Policy
-from verdictd.policy_checks import run_tests
-from verdictd.quality.gate import Check, shadow_checks
-from verdictd.quality.margins import Margins
+from verdictd.quality.formats import decimal, percent
+from verdictd.quality.tables.shadow import shadow_evidence
 from verdictd.store.database import Database
-from verdictd.store.folder import StateFolder
-from verdictd.store.looks import Purpose
-from verdictd.store.shadow import shadow_evidence
 from verdictd.training.comparison import Comparison, compare
 from verdictd.training.dataset import TooFewLabelsError
-from verdictd.vocabulary import CLASSES
+from verdictd.training.gate import Check, shadow_checks
+from verdictd.training.margins import Margins
 
 
 def hold_trial(

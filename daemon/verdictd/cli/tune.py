@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
+from verdictd.base.errors import UserError
+from verdictd.base.state_folder import StateFolder
+from verdictd.base.terminal import notice
 from verdictd.cli.labelled_data import AuditOption, FeedbackOption, FilesArgument, LabelSources, ListsOption
 from verdictd.cli.life_cycle import OwnPolicyOption, check_share, count_looks, judge_sources, operators_policy
 from verdictd.cli.options import DatabaseOption, ModelOption, StateOption
-from verdictd.cli.terminal import notice
-from verdictd.errors import UserError
-from verdictd.store.folder import StateFolder
 
 _GOALS = "Goal (give one)"
 

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import aiohttp
 
+from verdictd.base.settings import Endpoint, Settings
+from verdictd.base.state_folder import StateFolder
+from verdictd.coordinator.main import serve
+from verdictd.coordinator.sockets import claimed, listen_on
 from verdictd.demo.school import School
 from verdictd.demo.traffic import Traffic
-from verdictd.service.settings import Endpoint, Settings
-from verdictd.service.sockets import claimed, listen_on
-from verdictd.store.folder import StateFolder
-from verdictd.store.tokens import own_token
-from verdictd.web.server import serve
+from verdictd.features.tokens.table import own_token
 
 _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 

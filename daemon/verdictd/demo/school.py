@@ -4,8 +4,8 @@ import random
 from itertools import accumulate, product
 from pathlib import Path
 
-from verdictd.store.folder import StateFolder
-from verdictd.vocabulary import CATEGORIES
+from verdictd.base.state_folder import StateFolder
+from verdictd.base.vocabulary import CATEGORIES
 
 _POLICY = """\
 groups:

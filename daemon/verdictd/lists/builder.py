@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from verdictd.errors import LimitError
+from verdictd.base.errors import LimitError
+from verdictd.base.vocabulary import MAX_LIST_ENTRIES
 from verdictd.lists.entries import Entry
 from verdictd.lists.keys import host_key, keys_of, sieve_marks
 from verdictd.lists.table import FLAG_BITS, WWW, Table
-from verdictd.vocabulary import MAX_LIST_ENTRIES
 
 _SMALLEST_SIEVE = 64
 

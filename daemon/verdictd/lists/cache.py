@@ -11,7 +11,7 @@ from typing import Self
 
 import xxhash
 
-from verdictd.errors import UserError
+from verdictd.base.errors import UserError
 from verdictd.lists.compiled import FORMAT, CompiledList, DamagedTableError
 from verdictd.lists.compiler import compile_list
 from verdictd.lists.sources import digest_of, files_of

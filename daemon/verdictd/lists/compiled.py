@@ -13,7 +13,7 @@ import numpy as np
 import orjson
 import xxhash
 
-from verdictd.files import replacing
+from verdictd.base.files import replacing
 from verdictd.lists.table import Table
 
 #: Part of each file's name. Raise it when the layout, the keys or the reading of a dialect changes.

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from verdictd.errors import LimitError, UserError
+from verdictd.base.errors import LimitError, UserError
 from verdictd.lists.builder import TableBuilder, check_entry_count
 from verdictd.lists.compiled import CompiledList, Part
 from verdictd.lists.dialects import SIMPLE_LINES, read_line

@@ -6,11 +6,11 @@ Each line is read on its own, so a file may mix dialects. What can't be honoured
 import re
 from contextlib import suppress
 
-from verdictd.errors import UserError
+from verdictd.base.errors import UserError
+from verdictd.base.vocabulary import LABELS
 from verdictd.lists.entries import Entry, EntryError, parse_entry
 from verdictd.lists.table import EXCEPTION, IMPORTANT
-from verdictd.urls import parse_address
-from verdictd.vocabulary import LABELS
+from verdictd.urls.canonical import parse_address
 
 #: Splits text into lines as (`www.` or nothing, name, any other line). A name is captured only where
 #: `read_line` would give that same name, unchanged; nearly all lines of large lists are of this kind.

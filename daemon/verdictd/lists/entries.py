@@ -5,9 +5,9 @@ from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import NamedTuple
 from urllib.parse import unquote_plus
 
-from verdictd.errors import UserError
-from verdictd.text import as_meant
-from verdictd.urls import Address, parse_url, split_scheme
+from verdictd.base.errors import UserError
+from verdictd.base.text import as_meant
+from verdictd.urls.canonical import Address, parse_url, split_scheme
 
 Network = IPv4Network | IPv6Network
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from verdictd.lists.entries import Entry, range_name
-from verdictd.urls import Url
+from verdictd.urls.canonical import Url
 
 host_key = xxh3_64_intdigest
 

@@ -17,10 +17,10 @@ from typing import IO, NamedTuple, cast
 import webencodings
 import xxhash
 
-from verdictd.errors import LimitError, UserError
-from verdictd.files import open_regular
-from verdictd.text import printable
-from verdictd.vocabulary import MAX_FEED_BYTES, MAX_URL_BYTES
+from verdictd.base.errors import LimitError, UserError
+from verdictd.base.files import open_regular
+from verdictd.base.text import printable
+from verdictd.base.vocabulary import MAX_FEED_BYTES, MAX_URL_BYTES
 
 _LIST_NAMES = ("domains", "urls")
 _CHUNK_BYTES = 2**18

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from verdictd.lists.entries import Entry, parameters_of, segments_of
 from verdictd.lists.keys import Probe, step
-from verdictd.urls import Url, without_parameters
+from verdictd.urls.canonical import Url, without_parameters
 
 #: A note is an entry's position, shifted past these flags.
 WWW, EXCEPTION, IMPORTANT = 1, 2, 4

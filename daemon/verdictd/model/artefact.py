@@ -15,11 +15,11 @@ import safetensors.numpy
 from numpy.typing import NDArray
 from xxhash import xxh3_64_hexdigest
 
-from verdictd.errors import UserError
-from verdictd.files import open_regular, replacing
+from verdictd.base.errors import UserError
+from verdictd.base.files import open_regular, replacing
+from verdictd.base.vocabulary import CATEGORIES
 from verdictd.model.network import LAST_KEY
 from verdictd.model.scorer import Model, ModelInfo
-from verdictd.vocabulary import CATEGORIES
 
 SHIPPED = Path(__file__).with_name("shipped.safetensors")
 #: Stands for the tensors and for how `parts` and `grams` read a URL: a change to either needs a new number.

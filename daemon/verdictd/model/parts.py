@@ -6,7 +6,7 @@ A model carries its own table of suffixes, so its scores don't move when the Pub
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from verdictd.urls import Url
+from verdictd.urls.canonical import Url
 
 #: The row of the suffix weights that every model has.
 UNKNOWN_SUFFIX = 0

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64
 
+from verdictd.base.vocabulary import CATEGORIES
 from verdictd.model.network import Floats, Weights, embed, judge, log_odds, site_terms
 from verdictd.model.parts import NO_SITE, UNKNOWN_SUFFIX, cut
-from verdictd.urls import Url
-from verdictd.vocabulary import CATEGORIES
+from verdictd.urls.canonical import Url
 
 #: A score is 1 / (FLOOR + factor * odds ** power), so it stays below 1 even when rounded to four places.
 FLOOR = 1.0001

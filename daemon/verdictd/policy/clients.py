@@ -4,10 +4,10 @@ import re
 import unicodedata
 from ipaddress import summarize_address_range
 
-from verdictd.errors import UserError
+from verdictd.base.errors import UserError
+from verdictd.base.text import as_meant
 from verdictd.lists.entries import Network, parse_network
-from verdictd.text import as_meant
-from verdictd.urls import Address, parse_address
+from verdictd.urls.canonical import Address, parse_address
 
 _ADDRESS_LIKE = re.compile(r"\d+\.\d+\..*|.*:.*")
 _WITH_PORT = re.compile(r"(\[.+\]|[\d.]+):\d+")

@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from verdictd.errors import UserError
+from verdictd.base.errors import UserError
 
 Location = tuple[str | int, ...]
 

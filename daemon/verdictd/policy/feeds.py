@@ -7,12 +7,12 @@ from functools import cached_property
 
 import xxhash
 
-from verdictd.decisions import Ruling
 from verdictd.lists.compiled import CompiledList, Part
 from verdictd.lists.keys import Probe
 from verdictd.lists.table import Match
 from verdictd.policy.own_lists import standing
 from verdictd.policy.profile import Profile
+from verdictd.policy.requests import Ruling
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import webencodings
 import xxhash
 
-from verdictd.errors import LimitError, UserError
-from verdictd.files import open_regular
+from verdictd.base.errors import LimitError, UserError
+from verdictd.base.files import open_regular
+from verdictd.base.vocabulary import MAX_POLICY_BYTES
 from verdictd.lists.cache import TableCache
 from verdictd.lists.compiled import CompiledList, DamagedTableError
 from verdictd.lists.sources import digest_of, files_of
-from verdictd.vocabulary import MAX_POLICY_BYTES
 
 #: Per file: inode, size, and the times of change. Links are followed, so a swapped one shows too.
 Signature = tuple[tuple[int, int, int, int], ...]

@@ -6,9 +6,9 @@ from typing import NamedTuple, Self
 
 import orjson
 
-from verdictd.files import replacing
+from verdictd.base.files import replacing
+from verdictd.base.state_folder import StateFolder
 from verdictd.policy.inputs import Record
-from verdictd.store.folder import StateFolder
 
 _FORMAT = 1
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import re2
 
-from verdictd.errors import UserError
+from verdictd.base.errors import UserError
 from verdictd.lists.builder import TableBuilder
 from verdictd.lists.compiled import CompiledList
 from verdictd.lists.entries import Entry, parse_entry

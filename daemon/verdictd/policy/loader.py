@@ -7,8 +7,9 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from verdictd.decisions import Request
-from verdictd.errors import UserError
+from verdictd.base.errors import UserError
+from verdictd.base.state_folder import StateFolder
+from verdictd.base.vocabulary import CATEGORIES
 from verdictd.lists.builder import check_entry_count
 from verdictd.lists.cache import TableCache
 from verdictd.lists.dialects import strip_comment
@@ -19,13 +20,12 @@ from verdictd.policy.feeds import Feed
 from verdictd.policy.groups import Group, Groups, Layer, Schedule
 from verdictd.policy.inputs import Inputs
 from verdictd.policy.list_loader import ListLoader, skipped_lines
+from verdictd.policy.requests import Request
 from verdictd.policy.rules import Expectation, Policy
 from verdictd.policy.ties import tie_warnings
 from verdictd.policy.times import parse_moment
 from verdictd.policy.validation import suggestion, validate
-from verdictd.store.folder import StateFolder
-from verdictd.urls import parse_url
-from verdictd.vocabulary import CATEGORIES
+from verdictd.urls.canonical import parse_url
 
 _LIST_KEYS = {True: ("whitelist", "allowlist"), False: ("blacklist", "blocklist")}
 

@@ -8,13 +8,13 @@ from urllib.parse import unquote
 
 import re2
 
-from verdictd.decisions import Ruling
 from verdictd.lists.compiled import CompiledList
 from verdictd.lists.entries import Entry
 from verdictd.lists.keys import Probe
 from verdictd.lists.table import EXCEPTION, IMPORTANT, Match, Specificity, Table
 from verdictd.policy.profile import Profile
-from verdictd.urls import Url
+from verdictd.policy.requests import Ruling
+from verdictd.urls.canonical import Url
 
 #: Any entry that names a host is more specific than a regex.
 _REGEX_SPECIFICITY = (0, 0, 0, False, False)

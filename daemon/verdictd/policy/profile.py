@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from verdictd.vocabulary import CATEGORIES, DEFAULT_BLOCK, DEFAULT_WARN, Mode, Verdict
+from verdictd.base.vocabulary import CATEGORIES, DEFAULT_BLOCK, DEFAULT_WARN, Mode, Verdict
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 import xxhash
 
-from verdictd.decisions import Request, Ruling
+from verdictd.base.vocabulary import Verdict
 from verdictd.lists.builder import TableBuilder
 from verdictd.lists.compiled import CompiledList
 from verdictd.lists.keys import Probe
@@ -17,8 +17,8 @@ from verdictd.policy.feeds import Feed
 from verdictd.policy.groups import Groups
 from verdictd.policy.own_lists import OwnLists
 from verdictd.policy.profile import Profile
-from verdictd.urls import Url
-from verdictd.vocabulary import Verdict
+from verdictd.policy.requests import Request, Ruling
+from verdictd.urls.canonical import Url
 
 
 class Expectation(NamedTuple):

@@ -16,9 +16,9 @@ from pydantic import (
     model_validator,
 )
 
-from verdictd.errors import UserError
+from verdictd.base.errors import UserError
+from verdictd.base.vocabulary import Mode, Verdict
 from verdictd.policy import times
-from verdictd.vocabulary import Mode, Verdict
 
 T = TypeVar("T")
 

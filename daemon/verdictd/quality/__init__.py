@@ -1,1 +1,1 @@
-"""The arithmetic of being right: counts, ratios, intervals and samples. No I/O and no clock."""
+"""This part turns labels into live precision, recall and false-positive rate."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from verdictd.errors import UserError
+from verdictd.base.errors import UserError
 from verdictd.lists.cache import TableCache
 from verdictd.lists.dialects import SIMPLE_LINES, read_line, strip_comment
 from verdictd.lists.entries import parse_entry

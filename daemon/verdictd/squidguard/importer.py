@@ -4,13 +4,13 @@ from pathlib import Path
 
 import webencodings
 
-from verdictd.errors import LimitError
+from verdictd.base.errors import LimitError
+from verdictd.base.vocabulary import MAX_POLICY_BYTES
 from verdictd.squidguard.configuration import Configuration
 from verdictd.squidguard.groups import plan_groups
 from verdictd.squidguard.notes import Notes
 from verdictd.squidguard.syntax import parse
 from verdictd.squidguard.writing import PolicyWriter
-from verdictd.vocabulary import MAX_POLICY_BYTES
 
 
 def import_configuration(path: Path, home: Path | None = None) -> tuple[str, list[str]]:

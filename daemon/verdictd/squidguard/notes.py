@@ -3,7 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
-from verdictd.errors import UserError
+from verdictd.base.errors import UserError
 
 #: Of one kind, for one list file.
 _MOST_ALIKE = 10

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 
-from verdictd.errors import UserError
+from verdictd.base.errors import UserError
 from verdictd.lists.dialects import read_line
 from verdictd.lists.entries import Entry, parse_entry
 from verdictd.squidguard.destinations import Destination

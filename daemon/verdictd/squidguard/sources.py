@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 from urllib.parse import unquote
 
-from verdictd.errors import UserError
+from verdictd.base.errors import UserError
 from verdictd.lists.dialects import strip_comment
 from verdictd.lists.entries import parse_network
 from verdictd.policy.clients import directory_name

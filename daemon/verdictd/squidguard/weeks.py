@@ -4,7 +4,7 @@ import re
 from itertools import groupby
 from typing import NamedTuple
 
-from verdictd.errors import UserError
+from verdictd.base.errors import UserError
 from verdictd.policy.times import DAYS, MINUTES_A_DAY, parse_days, parse_time_of_day
 from verdictd.squidguard.notes import Notes
 from verdictd.squidguard.syntax import Statement

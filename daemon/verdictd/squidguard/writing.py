@@ -8,12 +8,12 @@ from pathlib import Path
 
 import yaml
 
+from verdictd.base.text import printable
+from verdictd.base.vocabulary import CATEGORIES
 from verdictd.squidguard.destinations import Destination
 from verdictd.squidguard.groups import Group
 from verdictd.squidguard.passes import Item, Rules
 from verdictd.squidguard.weeks import Window, windows_of
-from verdictd.text import printable
-from verdictd.vocabulary import CATEGORIES
 
 _HEAD = """\
 # Imported from {origin}

@@ -1,1 +1,1 @@
-"""What outlives a process: the state folder and the database, SQLite or PostgreSQL."""
+"""This part connects to the database, migrates it and backs it up. Features keep their own queries."""

@@ -10,11 +10,11 @@ from contextlib import closing, suppress
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from verdictd.errors import UserError
-from verdictd.files import PARTIAL_SUFFIX, replacing
+from verdictd.base.errors import UserError
+from verdictd.base.files import PARTIAL_SUFFIX, replacing
+from verdictd.base.state_folder import StateFolder
 from verdictd.lists.sources import DAMAGE
 from verdictd.store.database import Database
-from verdictd.store.folder import StateFolder
 from verdictd.store.transfer import copy_database, require_sound
 
 #: The archive's one top folder, which names its format.

@@ -17,9 +17,9 @@ from typing import Self, cast
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
-from verdictd.errors import UserError
+from verdictd.base.errors import DatabaseUnavailableError, UserError
+from verdictd.base.state_folder import StateFolder
 from verdictd.store.engines import WAIT_SECONDS, Sockets, create_engine
-from verdictd.store.folder import StateFolder
 
 log = logging.getLogger(__name__)
 
@@ -56,10 +56,6 @@ _ADVICE = {
     "42P01": "",  # a table is missing
     "22P05": "; use a database that was created with ENCODING 'UTF8'",
 }
-
-
-class DatabaseUnavailableError(UserError):
-    """The database is down, locked, full or damaged. A later try may work."""
 
 
 class Database:

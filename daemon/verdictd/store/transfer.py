@@ -1,30 +1,22 @@
 """Copying all that one database holds into an empty one, of either kind."""
 
-import pkgutil
 from collections.abc import Iterable, Sequence
-from importlib import import_module
 from typing import Any
 
 import sqlalchemy as sa
 
-from verdictd import store
-from verdictd.errors import UserError
-from verdictd.store.audit import audit_sample
-from verdictd.store.database import Database, metadata
-from verdictd.store.decision_log import decision_log
-from verdictd.store.passes import passes
-from verdictd.store.reports import reports
-from verdictd.store.wiping import forget, wipe
+from verdictd.base.errors import UserError
+from verdictd.store.database import Database
 
 _ROWS_AT_A_TIME = 5000
 _REVISION = sa.table("alembic_version", sa.column("version_num"))
 
 
-def all_tables() -> list[sa.Table]:
-    """Each before those that refer to it."""
-    for module in pkgutil.iter_modules(store.__path__, f"{store.__name__}."):
-        import_module(module.name)  # which declares its tables
-    return metadata.sorted_tables
+def all_tables(connection: sa.Connection) -> list[sa.Table]:
+    """Returns the tables that the database holds, each before those that refer to it."""
+    found = sa.MetaData()
+    found.reflect(connection, only=lambda name, _: name != _REVISION.name)
+    return found.sorted_tables
 
 
 def revision_of(connection: sa.Connection) -> str | None:
@@ -43,35 +35,26 @@ def require_sound(database: Database) -> None:
 
 def copy_database(source: Database, target: Database) -> dict[str, int]:
     """The source as it stood at one moment. The target gets all of it or none. Returns rows by table."""
-    tables = all_tables()
     require_sound(source)
     with source.read() as reading:
         with target.read() as connection:
-            _require_empty(connection, tables)
+            _require_empty(connection)
         target.migrate()
         with target.write() as writing:
             if revision_of(reading) != revision_of(writing):
                 raise UserError("the database belongs to another release of verdictd; use that release")
+            tables = all_tables(writing)
             if not target.is_sqlite:  # against a daemon that starts meanwhile
                 writing.exec_driver_sql(f"LOCK TABLE {_quoted(writing, tables)} IN EXCLUSIVE MODE")
-            _require_empty(writing, tables)
+            _require_empty(writing)
             fill = _insert if target.is_sqlite else _copy_in
             return {table.name: fill(writing, table, _batches(reading, table)) for table in tables}
 
 
-def clear_browsing_history(database: Database) -> None:
-    """A SQLite file that no daemon uses any more loses all that a daemon would have let expire."""
-    with database.write() as connection:
-        for table in (decision_log, passes, reports):
-            forget(connection, table.delete())
-        forget(connection, audit_sample.delete().where(audit_sample.c.label.is_(None)))
-    wipe(database)
-
-
-def _require_empty(connection: sa.Connection, tables: list[sa.Table]) -> None:
+def _require_empty(connection: sa.Connection) -> None:
     present = set(sa.inspect(connection).get_table_names())
     if revision_of(connection) is not None:
-        ours = (table for table in tables if table.name in present)
+        ours = all_tables(connection)
         present = {t.name for t in ours if connection.scalar(sa.select(sa.exists().select_from(t)))}
     if present:
         raise UserError(

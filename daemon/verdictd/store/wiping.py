@@ -12,7 +12,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from verdictd.store.database import Database, DatabaseUnavailableError
+from verdictd.base.errors import DatabaseUnavailableError
+from verdictd.store.database import Database
 from verdictd.store.documents import documents, read_document, write_document
 from verdictd.store.engines import WAIT_SECONDS
 

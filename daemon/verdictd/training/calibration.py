@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from verdictd.quality.confusion import ratio
-from verdictd.quality.intervals import Estimate
+from verdictd.quality.maths.confusion import ratio
+from verdictd.quality.maths.intervals import Estimate
 from verdictd.training.figures import Mask, Sites, share
 
 _BINS = 10

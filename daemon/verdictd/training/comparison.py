@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from verdictd.engine import Snapshot
+from verdictd.base.vocabulary import CATEGORIES
+from verdictd.engine.deciding import Snapshot
 from verdictd.model.scorer import Model
 from verdictd.policy.rules import Policy
-from verdictd.quality.gate import Check, latency_check, quality_checks, shortfalls
-from verdictd.quality.margins import Margins
-from verdictd.quality.scorecard import Scorecard
 from verdictd.training.dataset import Dataset
+from verdictd.training.gate import Check, latency_check, quality_checks, shortfalls
 from verdictd.training.inputs import Notice
 from verdictd.training.judging import LEVELS, fit_to_judge, judge, scoring_microseconds, threshold_sets
-from verdictd.vocabulary import CATEGORIES
+from verdictd.training.margins import Margins
+from verdictd.training.scorecard import Scorecard
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from verdictd.errors import UserError
-from verdictd.sites import site_of
-from verdictd.urls import Url, parse_url
-from verdictd.vocabulary import CLASSES
+from verdictd.base.errors import UserError
+from verdictd.base.vocabulary import CLASSES
+from verdictd.urls.canonical import Url, parse_url
+from verdictd.urls.sites import site_of
 
 #: The source of rows that a model wrote or labelled. They may be trained on, and count in no figure.
 MODEL_LABELLED = "model-labelled"

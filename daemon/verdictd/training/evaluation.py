@@ -9,11 +9,12 @@ from typing import Self
 import numpy as np
 import orjson
 
-from verdictd.engine import decide_top_level
+from verdictd.base.vocabulary import CATEGORIES, CLASSES, VERDICTS
+from verdictd.engine.deciding import decide_top_level
 from verdictd.model.scorer import ModelInfo
-from verdictd.quality.confusion import ANY, members
-from verdictd.quality.curves import Curve
-from verdictd.quality.intervals import Estimate
+from verdictd.quality.maths.confusion import ANY, members
+from verdictd.quality.maths.curves import Curve
+from verdictd.quality.maths.intervals import Estimate
 from verdictd.training.calibration import Calibration
 from verdictd.training.dataset import Dataset
 from verdictd.training.figures import Figures, Mask, share
@@ -26,7 +27,6 @@ from verdictd.training.judging import (
     scoring_microseconds,
     text_of,
 )
-from verdictd.vocabulary import CATEGORIES, CLASSES, VERDICTS
 
 WORST_SHOWN = 15
 _POPULAR_RANK = 20_000

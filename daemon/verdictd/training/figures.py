@@ -10,10 +10,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from verdictd.quality import confusion
-from verdictd.quality.confusion import ANY, members, ratio
-from verdictd.quality.intervals import Estimate, binomial_interval
-from verdictd.vocabulary import CATEGORIES, CLASSES
+from verdictd.base.vocabulary import CATEGORIES, CLASSES
+from verdictd.quality.maths import confusion
+from verdictd.quality.maths.confusion import ANY, members, ratio
+from verdictd.quality.maths.intervals import Estimate, binomial_interval
 
 Mask = NDArray[np.bool_]
 #: A small number for each row's site.

@@ -4,7 +4,8 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from verdictd.errors import UserError
+from verdictd.base.errors import UserError
+from verdictd.base.vocabulary import CLASSES
 from verdictd.model.network import Weights, log_odds
 from verdictd.model.parts import cut
 from verdictd.model.scorer import Model, ModelInfo
@@ -17,7 +18,6 @@ from verdictd.training.fitting.mixing import BENIGN, Rows, chances
 from verdictd.training.fitting.scaling import best_line, calibrated, scaled
 from verdictd.training.fitting.suffixes import choose_suffixes
 from verdictd.training.fitting.trainable import Trainable
-from verdictd.vocabulary import CLASSES
 
 _IMPROVING_COSTS = np.array([2, 1, 1, 1, 1], np.float32)
 

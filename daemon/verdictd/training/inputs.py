@@ -12,14 +12,14 @@ from sys import intern
 
 import numpy as np
 
-from verdictd.errors import UserError
-from verdictd.labelled import Row, read_labelled, text_lines
+from verdictd.base.errors import UserError
+from verdictd.base.vocabulary import CLASSES
 from verdictd.lists.dialects import read_line
 from verdictd.lists.table import EXCEPTION
-from verdictd.sites import site_of
 from verdictd.training.dataset import Dataset
-from verdictd.urls import Url, parse_url
-from verdictd.vocabulary import CLASSES
+from verdictd.training.label_files import Row, read_labelled, text_lines
+from verdictd.urls.canonical import Url, parse_url
+from verdictd.urls.sites import site_of
 
 #: Is told what was left out, and why.
 Notice = Callable[[str], None]

@@ -9,18 +9,18 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from verdictd.decisions import Request
-from verdictd.engine import Snapshot, decide_as
-from verdictd.errors import UserError
+from verdictd.base.errors import UserError
+from verdictd.base.vocabulary import CATEGORIES, CLASSES, MAX_URL_BYTES, VERDICTS
+from verdictd.engine.deciding import Snapshot, decide_as
 from verdictd.model.scorer import Model
 from verdictd.policy.profile import Profile
+from verdictd.policy.requests import Request
 from verdictd.policy.rules import Policy
-from verdictd.quality.confusion import Matrix, confusion_matrix
-from verdictd.quality.scorecard import Scorecard
+from verdictd.quality.maths.confusion import Matrix, confusion_matrix
 from verdictd.training.dataset import MODEL_LABELLED, Dataset, TooFewLabelsError
 from verdictd.training.inputs import Notice
-from verdictd.urls import Url
-from verdictd.vocabulary import CATEGORIES, CLASSES, MAX_URL_BYTES, VERDICTS
+from verdictd.training.scorecard import Scorecard
+from verdictd.urls.canonical import Url
 
 #: `block` counts BLOCK; `warn` counts WARN or BLOCK.
 Level = Literal["block", "warn"]

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
-from verdictd.quality.confusion import ANY
+from verdictd.quality.maths.confusion import ANY
 from verdictd.training.evaluation import Evaluation
 from verdictd.training.figures import restated_precision
 

@@ -2,7 +2,7 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from verdictd.formats import decimal, interval, percent
+from verdictd.quality.formats import decimal, interval, percent
 from verdictd.training.evaluation import Evaluation
 from verdictd.training.plots import plots_of
 from verdictd.training.tables import tables_of

@@ -8,11 +8,11 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from verdictd.errors import UserError
-from verdictd.sites import site_of
+from verdictd.base.errors import UserError
+from verdictd.base.vocabulary import CLASSES
 from verdictd.training.dataset import MODEL_LABELLED, Dataset
-from verdictd.vocabulary import CLASSES
-from verdictd.wrappers import labelled_url
+from verdictd.urls.sites import site_of
+from verdictd.urls.wrappers import labelled_url
 
 #: The share that validation and test each get.
 HELD_OUT = 0.1

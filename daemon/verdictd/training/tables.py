@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from verdictd.formats import decimal, interval, percent
-from verdictd.quality.confusion import ANY
-from verdictd.quality.intervals import Estimate
+from verdictd.base.vocabulary import CLASSES
+from verdictd.quality.formats import decimal, interval, percent
+from verdictd.quality.maths.confusion import ANY
+from verdictd.quality.maths.intervals import Estimate
 from verdictd.training.evaluation import Evaluation, Mistake, Slice
 from verdictd.training.figures import Figures
 from verdictd.training.judging import LEVELS, Level
-from verdictd.vocabulary import CLASSES
 
 LEVEL_NAMES: dict[Level, str] = {"block": "BLOCK", "warn": "WARN or BLOCK"}
 

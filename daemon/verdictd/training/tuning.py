@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from verdictd.formats import decimal, percent
 from verdictd.policy.profile import Treatment
-from verdictd.quality import thresholds
-from verdictd.quality.ceiling import under_ceiling
-from verdictd.quality.confusion import ANY
-from verdictd.quality.thresholds import Finding, Sample
+from verdictd.quality.formats import decimal, percent
+from verdictd.quality.maths.confusion import ANY
+from verdictd.training import thresholds
+from verdictd.training.ceiling import under_ceiling
 from verdictd.training.figures import Figures
 from verdictd.training.judging import Judged, Level, judge
+from verdictd.training.thresholds import Finding, Sample
 
 #: For restating precision where no other is given.
 USUAL_HARM_SHARE = 0.01

@@ -1,1 +1,1 @@
-"""HTTP: the API, the proxy adapters, the pages and the console."""
+"""The worker and the coordinator both use this HTTP plumbing."""

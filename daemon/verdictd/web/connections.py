@@ -14,9 +14,9 @@ from aiohttp import StreamReader, web
 from aiohttp.http_exceptions import LineTooLong
 from aiohttp.streams import EMPTY_PAYLOAD
 
-from verdictd.vocabulary import MAX_URL_BYTES
-from verdictd.web.express import Express
+from verdictd.base.vocabulary import MAX_URL_BYTES
 from verdictd.web.replies import RETRY_LATER, json_reply
+from verdictd.worker.express import Express
 
 #: Room for the longest URL, percent-encoded into a query or sent in a header.
 HEAD_LIMITS: dict[str, Any] = {"max_line_size": 4 * MAX_URL_BYTES, "max_field_size": 2 * MAX_URL_BYTES}

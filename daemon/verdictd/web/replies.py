@@ -6,9 +6,8 @@ from typing import Any
 import orjson
 from aiohttp import web
 
-from verdictd.enforcement import EngineError
-from verdictd.errors import LimitError, UserError
-from verdictd.vocabulary import MAX_BATCH_ITEMS, MAX_BODY_BYTES
+from verdictd.base.errors import EngineError, LimitError, UserError
+from verdictd.base.vocabulary import MAX_BATCH_ITEMS, MAX_BODY_BYTES
 
 RETRY_LATER = {"Retry-After": "5"}
 

@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from verdictd.base.vocabulary import CLASSES
 from verdictd.model.network import keys_of
 from verdictd.model.parts import UNKNOWN_SUFFIX, Parts
 from verdictd.training.dataset import Dataset
 from verdictd.training.fitting.examples import expand
 from verdictd.training.fitting.suffixes import Suffixes
-from verdictd.vocabulary import CLASSES
 
 BENIGN, ADULT = CLASSES.index("benign"), CLASSES.index("adult")
 Mask = NDArray[np.bool_]

@@ -5,11 +5,11 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import log_softmax, logit
 
+from verdictd.base.vocabulary import CATEGORIES, CLASSES, DEFAULT_BLOCK, DEFAULT_WARN
 from verdictd.model.network import Floats, Weights, keys_of, log_odds
 from verdictd.model.parts import Parts
 from verdictd.model.scorer import FLOOR, event_odds
 from verdictd.training.fitting.mixing import BENIGN
-from verdictd.vocabulary import CATEGORIES, CLASSES, DEFAULT_BLOCK, DEFAULT_WARN
 
 #: The shares of good validation sites that the default thresholds refuse. Other sites will differ by chance,
 #: so both lie below what is promised: 0.1% and 0.5%.

@@ -61,11 +61,9 @@ def choose_suffixes(train: Dataset) -> Suffixes:
         return sorted({row_of[groups[name]] for name in some if groups.get(name) in row_of})
 
     commonest = {rows[name]: name for name in sorted(names, key=sites.__getitem__)}
-    return Suffixes(
-        _with_inner(rows),
-        *map(own_rows, (hosting, unlisted, written()["builders"])),
-        ["", *(commonest[row] for row in row_of.values())],
-    )
+    by_row = ["", *(commonest[row] for row in row_of.values())]
+    builders = own_rows(written()["builders"])
+    return Suffixes(_with_inner(rows), own_rows(hosting), own_rows(unlisted), builders, by_row)
 
 
 def _rules(text: str) -> list[str]:

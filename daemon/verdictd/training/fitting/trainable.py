@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from verdictd.base.vocabulary import CATEGORIES
 from verdictd.model.network import LAST_KEY, ZERO, Floats, Weights
 from verdictd.training.fitting.mixing import ADULT
-from verdictd.vocabulary import CATEGORIES
 
 _WIDTH, _SUFFIX_WIDTH = 32, 24
 #: The last third of the hidden units read the path.

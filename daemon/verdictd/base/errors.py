@@ -1,0 +1,20 @@
+"""The one kind of error that is a user's to mend. Commands print it; routes answer it with a 4xx."""
+
+
+class UserError(Exception):
+    """Something that was typed, sent or saved can't be used. The message is all that the user sees."""
+
+
+class LimitError(UserError):
+    """An input is past a documented limit, which the message names."""
+
+
+class DatabaseUnavailableError(UserError):
+    """The database is down, locked, full or damaged. A later try may work."""
+
+
+class EngineError(Exception):
+    """Deciding failed by a fault of ours, not of whoever asked."""
+
+    def __init__(self) -> None:
+        super().__init__("verdictd failed to decide, by a fault of its own; the daemon's log says why")

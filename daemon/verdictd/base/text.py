@@ -1,0 +1,24 @@
+"""Text on its way in from people, and out to a log or a terminal."""
+
+import re
+
+from verdictd.base.errors import UserError
+
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    r"""Control characters are spelt out, as in `\x1b`."""
+    return text if text.isprintable() else _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def as_typed(argument: str) -> str:
+    """A command's argument, whatever the locale."""
+    return argument.encode(errors="surrogateescape").decode(errors="replace")
+
+
+def as_meant(text: str) -> str:
+    """A value from a file, without the curly quotes and invisible marks that pasting leaves around it."""
+    if "\ufffd" in text:
+        raise UserError(f"{text[:80]!r} is not UTF-8; save the file in that encoding")
+    return text.strip().strip("\u2018\u2019\u201c\u201d\u201e\u200b\u200e\u200f\u2060\ufeff")

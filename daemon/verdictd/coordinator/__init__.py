@@ -1,0 +1,1 @@
+"""The coordinator is the process that holds all state. It runs the workers and the features."""

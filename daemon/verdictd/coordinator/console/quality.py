@@ -1,0 +1,81 @@
+"""The live figures, their curves, and the threshold slider."""
+
+import asyncio
+import math
+from typing import Any
+
+from aiohttp import web
+
+from verdictd.base.errors import UserError
+from verdictd.base.vocabulary import CATEGORIES, CLASSES
+from verdictd.coordinator.console.charts import charts
+from verdictd.coordinator.console.visit import Visit, needs
+from verdictd.coordinator.console.what_if import thresholds_of, what_if
+from verdictd.quality.maths.confusion import ANY
+from verdictd.quality.maths.figures import ENOUGH_LABELS
+from verdictd.quality.maths.outcomes import LEVELS, WINDOWS, Source
+
+routes = web.RouteTableDef()
+
+_SOURCES: tuple[Source, ...] = ("audit", "feedback")
+
+
+@routes.get("/quality", name="quality")
+@needs("read")
+async def quality(visit: Visit) -> web.Response:
+    page = await _study(visit)
+    evidence, level = page["evidence"], page["view"]["level"]
+
+    def by_source_of_verdict() -> dict[str, Any]:
+        parts = {f"feed {name}": own for name, own in evidence.split("feed").items()}
+        parts |= {name: own for name, own in evidence.split("reason").items() if name != "feed"}
+        figures = {name: own.levels[level].figures[ANY] for name, own in parts.items()}
+        return {name: figure for name, figure in figures.items() if figure.precision.labels}
+
+    deciders = await asyncio.to_thread(by_source_of_verdict)
+    drift = visit.daemon.quality.readings.drift
+    return visit.render(
+        "quality.html", **page, windows=WINDOWS, classes=CLASSES, deciders=deciders, drift=drift
+    )
+
+
+@routes.get("/what-if")
+@needs("read")
+async def slider_moved(visit: Visit) -> web.Response:
+    return visit.render("what_if.html", **await _study(visit))
+
+
+async def _study(visit: Visit) -> dict[str, Any]:
+    source, window = visit.choice("source", _SOURCES), visit.choice("window", [*reversed(WINDOWS)])
+    level, target = visit.choice("level", LEVELS), visit.choice("category", (ANY, *CATEGORIES))
+    profile = visit.daemon.snapshot.policy.top_level
+    thresholds = thresholds_of(profile, level)
+    current = min(thresholds.values()) if target == ANY else thresholds[target]
+    threshold = _threshold(visit.fields["threshold"]) if "threshold" in visit.fields else current
+    evidence, labelled = await visit.console.scores.get(source, window)
+
+    def work_out() -> dict[str, Any]:
+        return {
+            "figures": evidence.levels[level],
+            "charts": charts(labelled.curve(target), (current, threshold)),
+            "what_if": what_if(labelled, profile, level, target, threshold),
+        }
+
+    return {
+        "view": {"source": source, "window": window, "level": level, "category": target},
+        "evidence": evidence,
+        "current": current,
+        "threshold": threshold,
+        "enough": ENOUGH_LABELS,
+        **await asyncio.to_thread(work_out),
+    }
+
+
+def _threshold(text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not 0 <= value <= 1:
+        raise UserError("the threshold must be a number from 0 to 1")
+    return value

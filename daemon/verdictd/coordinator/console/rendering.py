@@ -1,0 +1,80 @@
+"""The templates, and how times, addresses and figures are written in them. All that goes in is escaped."""
+
+import math
+import time
+from datetime import datetime
+from typing import Any
+from urllib.parse import urlencode
+
+import jinja2
+from aiohttp import web
+
+from verdictd.base.vocabulary import CATEGORIES, LABELS
+from verdictd.coordinator.console.sessions import Session
+from verdictd.coordinator.daemon import Daemon
+from verdictd.policy.times import format_moment
+from verdictd.quality.formats import decimal, percent
+
+PREFIX = "/console"
+
+
+def link(page: str, /, **fields: object) -> str:
+    query = urlencode({name: value for name, value in fields.items() if value is not None})
+    return f"{PREFIX}/{page}?{query}" if query else f"{PREFIX}/{page}"
+
+
+def _score(value: float | None) -> str:
+    """Cut, not rounded, so that no score seems to have reached a threshold that it is under."""
+    return decimal(math.nan if value is None else int(value * 1000) / 1000)
+
+
+def _counted(number: float, noun: str) -> str:
+    return f"{number:,.0f} {noun}{'' if round(number) == 1 else 's'}"
+
+
+def _address_parts(url: str) -> tuple[str, str]:
+    """The host, and the rest. With no scheme, nothing that the text is pasted into makes a link of it."""
+    host, slash, path = (url.partition("://")[2] or url).partition("/")
+    return host, slash + path if path else ""
+
+
+class Renderer:
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon = daemon
+        self._templates = jinja2.Environment(
+            loader=jinja2.PackageLoader("verdictd.coordinator.console"),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            auto_reload=False,
+        )
+        self._templates.globals |= {"link": link, "CATEGORIES": CATEGORIES, "LABELS": LABELS}
+        self._templates.filters |= {
+            "percent": percent,
+            "decimal": decimal,
+            "score": _score,
+            "number": "{:,.0f}".format,
+            "counted": _counted,
+            "address_parts": _address_parts,
+            "utc": format_moment,
+            "clock": self._clock,
+        }
+
+    def page(self, template: str, session: Session | None, status: int = 200, **context: Any) -> web.Response:
+        daemon = self._daemon
+        text = self._templates.get_template(template).render(
+            session=session,
+            demo=daemon.settings.demo,
+            fault=daemon.files.fault,
+            database_up=daemon.database_up,
+            zone=self._clock(time.time(), "%Z"),
+            **context,
+        )
+        body, headers = text.encode(errors="replace"), {"Cache-Control": "no-store"}
+        return web.Response(
+            body=body, status=status, content_type="text/html", charset="utf-8", headers=headers
+        )
+
+    def _clock(self, at: float, pattern: str = "%Y-%m-%d %H:%M") -> str:
+        """In the policy's time zone."""
+        zone = self._daemon.snapshot.policy.groups.zone
+        return datetime.fromtimestamp(at, zone).astimezone(zone).strftime(pattern)

@@ -1,0 +1,76 @@
+"""A daemon from start to stop: ready only once every worker answers, and drained before it ends."""
+
+import asyncio
+import logging
+import os
+import signal
+import socket
+import tempfile
+import threading
+from contextlib import AsyncExitStack, closing, suppress
+from pathlib import Path
+
+from aiohttp import web
+
+from verdictd.base.settings import Settings
+from verdictd.coordinator import systemd
+from verdictd.coordinator.api import build_app
+from verdictd.coordinator.daemon import Daemon
+from verdictd.coordinator.footprint import tread_lightly
+from verdictd.coordinator.pages.listener import serving_pages
+from verdictd.store.database import Database
+from verdictd.web.connections import HEAD_LIMITS
+from verdictd.worker.link import Briefing
+
+log = logging.getLogger(__name__)
+
+#: A stop takes no longer, so that the next daemon has the port before Squid's helper gives up on it.
+_STOP_SECONDS = 6
+
+
+async def serve(
+    settings: Settings, listeners: list[socket.socket], ready: asyncio.Event | None = None
+) -> None:
+    """Runs until SIGTERM or SIGINT, on the sockets that `claimed` gave."""
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    tread_lightly()
+    async with AsyncExitStack() as stack:
+        daemon = Daemon(
+            settings, stack.enter_context(closing(Database.of(settings.state, settings.database)))
+        )
+        loop.add_signal_handler(signal.SIGHUP, daemon.reload_wanted.set)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, stop.set)
+
+        relay = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="verdictd-")), "relay")
+        runner = web.AppRunner(
+            build_app(daemon), access_log=None, auto_decompress=False, shutdown_timeout=0.1, **HEAD_LIMITS
+        )
+        await runner.setup()
+        stack.push_async_callback(runner.cleanup)
+        await web.UnixSite(runner, str(relay)).start()
+        own_pages = await stack.enter_async_context(serving_pages(daemon))
+
+        stack.push_async_callback(daemon.finish)
+        await daemon.begin(own_pages)
+        await daemon.pool.start(listeners, Briefing(settings, relay, own_pages))
+        log.info("Listening on http://%s", settings.listen._replace(port=listeners[0].getsockname()[1]))
+        systemd.notify("READY=1")
+        if ready:
+            ready.set()
+
+        running = asyncio.create_task(daemon.run())
+        running.add_done_callback(lambda _: stop.set())
+        await stop.wait()
+        systemd.notify("STOPPING=1")
+        deadline = threading.Timer(_STOP_SECONDS, _stop_at_once)
+        deadline.daemon = True
+        deadline.start()
+        running.cancel()
+        with suppress(asyncio.CancelledError):
+            await running
+
+
+def _stop_at_once() -> None:
+    log.warning("Still not stopped after %s seconds; ending without what is left to write", _STOP_SECONDS)
+    os._exit(0)

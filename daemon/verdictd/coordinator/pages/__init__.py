@@ -1,0 +1,1 @@
+"""The coordinator serves the pages to filtered users through this listener."""

@@ -1,0 +1,102 @@
+"""What can be learnt about a policy only by deciding with it: its own tests, and entries that can't work."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from verdictd.base.errors import UserError
+from verdictd.engine.deciding import Snapshot, decide, decide_as
+from verdictd.engine.decisions import Decision
+from verdictd.lists.dialects import read_line
+from verdictd.lists.entries import Entry
+from verdictd.lists.sources import SourceReader
+from verdictd.policy.document import PolicyError
+from verdictd.policy.own_lists import ListFile, Listings
+from verdictd.policy.requests import Request
+from verdictd.policy.rules import Expectation
+
+_MOST_WARNINGS = 20
+_MOST_PATH_ENTRIES = 5000
+
+
+def run_tests(snapshot: Snapshot, now: float) -> list[str]:
+    """Raises `PolicyError` if a test fails. Returns a warning for each that has to wait for a download."""
+    failures, warnings = _results(snapshot, now)
+    if failures:
+        raise PolicyError("\n".join(failures.values()))
+    return warnings
+
+
+def broken_tests(before: Snapshot, after: Snapshot, now: float) -> list[str]:
+    """What a feed or an override would break. A test that fails already is not its doing."""
+    known = _results(before, now)[0]
+    return [failure for test, failure in _results(after, now)[0].items() if test not in known]
+
+
+def _results(snapshot: Snapshot, now: float) -> tuple[dict[Expectation, str], list[str]]:
+    awaited = [feed.name for feed in snapshot.policy.feeds if feed.compiled is None]
+    failures, warnings = {}, []
+    for test in snapshot.policy.tests:
+        [decision] = decide(snapshot, [test.request], now if test.at is None else test.at)
+        assert isinstance(decision, Decision)  # the loader has parsed the URL
+        if (fault := _fault(test, decision)) is None:
+            continue
+        if awaited and test.verdict == "BLOCK" and decision.ruling.reason == "model":
+            warnings.append(
+                f"{test.origin}: test not run, since the feed `{awaited[0]}` is not downloaded yet"
+            )
+        else:
+            failures[test] = f"{test.origin}: test failed: {fault}"
+    return failures, warnings
+
+
+def _fault(test: Expectation, decision: Decision) -> str | None:
+    ruling = decision.ruling
+    if ruling.verdict == test.verdict and test.category in (None, ruling.category):
+        return None
+    wanted, got = (" ".join(filter(None, (each.verdict, each.category))) for each in (test, ruling))
+    cause = ruling.reason + (f" at {ruling.origin}" if ruling.origin else "")
+    return f"{test.request.url} should be {wanted}, but is {got} ({cause})"
+
+
+def tunnel_warnings(snapshot: Snapshot, now: float) -> list[str]:
+    """Whitelisted paths on hosts that are refused: a proxy that doesn't inspect TLS never sees the path."""
+    warnings: dict[str, None] = {}
+    groups = snapshot.policy.groups
+    for entry, origin, place in islice(_whitelisted_paths(snapshot), _MOST_PATH_ENTRIES):
+        tunnel = Request(f"{'www.' * entry.www}{entry.host}:{entry.port or 443}")
+        profiles = groups.profiles_with(place)
+        for decision in decide_as(snapshot, [tunnel] * len(profiles), profiles, now):
+            if isinstance(decision, Decision) and decision.ruling.verdict == "BLOCK":
+                cause = f"`{entry}` can't open the HTTPS tunnel to {tunnel.url}, which is blocked"
+                warnings[f"{origin}: {cause}; a path works only over HTTP or with TLS inspection"] = None
+        if len(warnings) >= _MOST_WARNINGS:
+            break
+    return list(warnings)
+
+
+def _whitelisted_paths(snapshot: Snapshot) -> Iterator[tuple[Entry, str, int]]:
+    lists = snapshot.policy.lists
+    for entry, listings in lists.inline:
+        if entry.segments or entry.parameters:
+            yield from ((entry, origin, place) for place, origin in _whitelisting(listings))
+    for file in lists.files:
+        if (places := _whitelisting(file.listings)) and len(file.compiled.table.waypoints):
+            for entry, origin in _path_entries(file):
+                yield from ((entry, origin, place) for place, _ in places)
+
+
+def _whitelisting(listings: Listings) -> list[tuple[int, str]]:
+    return [(place, item.origin) for place, items in listings.items() for item in items if item.allows]
+
+
+def _path_entries(file: ListFile) -> Iterator[tuple[Entry, str]]:
+    """A table keeps no text, so the file is read again."""
+    members = SourceReader(Path(file.name)).members()
+    lines = (line for member in members for block in member.blocks or () for line in block.splitlines())
+    for position, line in enumerate(lines):
+        with suppress(UserError):
+            for entry, _ in read_line(line.decode()) if b"/" in line else ():
+                if entry.segments or entry.parameters:
+                    yield entry, file.origin(position)

@@ -1,0 +1,1 @@
+"""This feature downloads other people's lists and keeps them fresh."""

@@ -1,0 +1,1 @@
+"""This feature registers models, and settles which of them serves."""

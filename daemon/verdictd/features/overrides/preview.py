@@ -1,0 +1,116 @@
+"""What an override would open, found by deciding with it before it is written."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import NamedTuple
+
+from verdictd.base.errors import DatabaseUnavailableError, UserError
+from verdictd.engine.deciding import Snapshot, decide_as
+from verdictd.engine.decisions import Decision
+from verdictd.engine.policy_tests import broken_tests
+from verdictd.features.log.search import Search, search_log
+from verdictd.features.overrides.items import Override
+from verdictd.lists.builder import TableBuilder
+from verdictd.lists.entries import parse_entry
+from verdictd.policy.groups import Group, Groups
+from verdictd.policy.own_lists import Listing
+from verdictd.policy.profile import Profile
+from verdictd.policy.requests import Request
+from verdictd.store.database import Database
+from verdictd.urls.canonical import Url, parse_url
+from verdictd.urls.sites import site_of
+
+_LOG_ROWS = 2000
+_LOG_SECONDS = 0.3
+_LONGEST_ENTRY = 1000
+
+
+class Preview(NamedTuple):
+    #: The URL in question, decided with the override.
+    outcome: Decision
+    #: Logged URLs that are refused now and would not be, as decided now, each with its number of requests.
+    opened: list[tuple[Decision, int]]
+    #: Whether the whole log was read for those.
+    complete: bool
+    #: The policy's own tests that would fail.
+    failures: list[str]
+
+
+def scopes(url: Url) -> dict[str, str]:
+    """The entries that would cover a URL, narrowest first. None opens all of `com` or `pages.dev`."""
+    is_suffix = url.address is None and site_of(parse_url(f"x.{url.host}")) == f"x.{url.host}"
+    path = url.kept_path
+    entries = {"page": url.redacted.partition("://")[2]} if path and "*" not in path else {}
+    if not is_suffix:
+        entries["host"] = url.host
+        if (site := site_of(url)) != url.host:
+            entries["site"] = site
+    return {scope: entry for scope, entry in entries.items() if _is_entry(entry)}
+
+
+def group_named(groups: Groups, name: str) -> Group:
+    for group in (*groups.named, groups.rest):
+        if group.name.casefold() == name.casefold():
+            return group
+    raise UserError(f"no group is named {name[:80]!r}")
+
+
+def preview(
+    database: Database, snapshot: Snapshot, override: Override, refused: Decision, now: float
+) -> Preview:
+    """Blocks. Logged URLs are any client's, so the result tells nothing of who visited them."""
+    trial, profile = _with(snapshot, override), refused.profile
+    [outcome] = _decide(trial, [refused.request], profile, now)
+    counts, complete = _logged(database, parse_entry(override.entry).host)
+    requests = [Request(url) for url, _ in counts.most_common()]
+    opened = [
+        (before, counts[before.request.url])
+        for before, after in zip(
+            *(_decide(s, requests, profile, now) for s in (snapshot, trial)), strict=True
+        )
+        if before.ruling.verdict != "ALLOW" == after.ruling.verdict
+    ]
+    return Preview(outcome, opened, complete, broken_tests(snapshot, trial, now))
+
+
+def check_tests(snapshot: Snapshot, override: Override, now: float) -> None:
+    """Blocks. An override that failed a test would have the whole policy refused."""
+    if failures := broken_tests(snapshot, _with(snapshot, override), now):
+        raise UserError(f"the policy's own tests forbid this override: {failures[0]}")
+
+
+def _is_entry(text: str) -> bool:
+    try:
+        return parse_entry(text).prefix_length is None and len(text) <= _LONGEST_ENTRY
+    except UserError:
+        return False
+
+
+def _with(snapshot: Snapshot, override: Override) -> Snapshot:
+    policy, entry = snapshot.policy, parse_entry(override.entry)
+    groups, inline = policy.groups, dict(policy.lists.inline)
+    place = (groups.top if override.group is None else group_named(groups, override.group).layer).place
+    listing = Listing(True, None, override.end(groups.zone), override.entry, "this override")
+    listings = inline.get(entry, {})
+    inline[entry] = {**listings, place: [*listings.get(place, ()), listing]}
+    builder = TableBuilder()
+    for position, each in enumerate(inline):
+        builder.add(each, position)
+    lists = replace(policy.lists, table=builder.build(), inline=list(inline.items()))
+    return replace(snapshot, policy=replace(policy, lists=lists))
+
+
+def _decide(snapshot: Snapshot, requests: list[Request], profile: Profile, now: float) -> list[Decision]:
+    decided = decide_as(snapshot, requests, [profile] * len(requests), now)
+    return [each for each in decided if isinstance(each, Decision)]
+
+
+def _logged(database: Database, host: str) -> tuple[Counter[str], bool]:
+    counts: Counter[str] = Counter()
+    try:
+        found = search_log(database, Search(host), _LOG_ROWS, _LOG_SECONDS)
+    except DatabaseUnavailableError:
+        return counts, False
+    for row in found.rows:
+        counts[row.url] += row.repeats
+    return counts, found.resume is None

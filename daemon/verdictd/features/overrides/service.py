@@ -1,0 +1,61 @@
+"""Overrides as the console uses them: each call returns once every worker decides by the result."""
+
+import asyncio
+import time
+
+from verdictd.coordinator.daemon import Daemon
+from verdictd.features.overrides.items import Override
+from verdictd.features.overrides.sharing import SharedOverrides
+from verdictd.policy.inputs import signature_of
+
+_POLL_SECONDS = 0.5
+
+
+class Overrides:
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon = daemon
+        self._shared = SharedOverrides(daemon.database, daemon.state)
+        self._turn = asyncio.Lock()
+
+    async def run(self) -> None:
+        """Until cancelled. A file that has just changed may be half saved, and waits for the next round."""
+        seen = None
+        while True:
+            await asyncio.sleep(_POLL_SECONDS)
+            seen, before = signature_of(self._shared.path), seen
+            if seen == before and len(self._daemon.pool):
+                await self.catch_up()
+
+    async def catch_up(self) -> None:
+        """With other replicas, edits by hand and the clock."""
+        async with self._turn:
+            if await self._share():
+                await self._daemon.reload()
+
+    async def standing(self) -> list[Override]:
+        """Raises `UserError` if the file is faulty."""
+        await self.catch_up()
+        async with self._turn:
+            return await asyncio.to_thread(self._shared.read)
+
+    async def add(self, override: Override, actor: str) -> None:
+        async with self._turn:
+            await asyncio.to_thread(self._shared.add, override, actor)
+            await self._share()
+            await self._daemon.reload()
+
+    async def remove(self, key: str, actor: str) -> None:
+        async with self._turn:
+            await self._share()  # another replica may have only just added it
+            await asyncio.to_thread(self._shared.remove, key, actor)
+            await self._share()
+            await self._daemon.reload()
+
+    async def _share(self) -> bool:
+        """While the database is away, a change acts on this replica, and reaches the others afterwards."""
+        zone = self._daemon.snapshot.policy.groups.zone
+        try:
+            return await asyncio.to_thread(self._shared.share, zone, time.time())
+        except Exception as error:
+            self._daemon.jobs.note_failure("overrides", error)
+            return False

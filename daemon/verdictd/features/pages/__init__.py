@@ -1,0 +1,1 @@
+"""This feature renders the pages that filtered users see."""

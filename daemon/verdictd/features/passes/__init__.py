@@ -1,0 +1,1 @@
+"""A pass lets one client continue past a warning. This feature grants and shares them."""

@@ -1,0 +1,128 @@
+"""Loading the policy for a daemon, and falling back on the last good one. Every call blocks."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from verdictd.base.errors import UserError
+from verdictd.base.settings import Settings
+from verdictd.engine.deciding import Snapshot
+from verdictd.engine.policy_tests import run_tests
+from verdictd.features.reloading.watching import Watcher, being_written
+from verdictd.lists.cache import TableCache
+from verdictd.lists.compiled import CompiledList, DamagedTableError
+from verdictd.model.scorer import Model
+from verdictd.policy.inputs import Inputs, Reading, Record, signature_of
+from verdictd.policy.last_good import LastGood
+from verdictd.policy.loader import load_policy
+from verdictd.policy.rules import Policy
+
+log = logging.getLogger(__name__)
+
+
+class PolicyFiles:
+    def __init__(self, settings: Settings) -> None:
+        self._path, self._state = settings.policy, settings.state
+        self.cache = TableCache(settings.state.tables)
+        self.watcher = Watcher(self.cache, (self._path, self._state.overrides))
+        #: Each file as it was last read whole. A load uses this in place of a file that has changed since.
+        self.readings: dict[Path, Reading] = {}
+        #: Why the files on disk are refused, if they are.
+        self.fault: str | None = None
+        #: Whether the policy that was last given is the last good one, in place of that on disk.
+        self.fell_back = False
+        kept = LastGood.of(self._state)
+        self._last_good = self._saved = kept.record if kept and kept.path == self._path else None
+        self._loaded = Record()
+        self._warned: set[str] = set()
+        if self._last_good:
+            self._keep_lists_being_written(self._last_good)
+
+    @property
+    def tables(self) -> set[Path]:
+        """The compiled lists that the next load may need."""
+        contents = (reading.content for reading in self.readings.values())
+        return {each.path for each in contents if isinstance(each, CompiledList) and each.path}
+
+    @property
+    def is_worth_retrying(self) -> bool:
+        """A refusal may pass with no file changing, as a full disk does. So may a table's being unsaved."""
+        contents = (reading.content for reading in self.readings.values())
+        return bool(self.fault) or any(isinstance(each, CompiledList) and not each.path for each in contents)
+
+    def take_in(self, saved: dict[Path, Reading]) -> None:
+        """A reading of the overrides is dropped if the console has written them again since."""
+        overrides = saved.get(self._state.overrides)
+        if overrides and overrides.signature != signature_of(self._state.overrides):
+            del saved[self._state.overrides]
+        self.readings = self.readings | saved
+
+    def load(self, model: Model) -> Policy:
+        """The policy on disk or, if that is refused, the last good one. With neither, raises `UserError`."""
+        inputs = Inputs(self.cache, earlier=self.readings)
+        try:
+            policy = load_policy(self._path, self._state, inputs)
+            warnings = [*policy.warnings, *run_tests(Snapshot(policy, model), time.time())]
+        except Exception as error:  # not even a fault of ours may let an edit end the daemon
+            self.readings = self.readings | inputs.readings
+            return self.fall_back(error)
+        finally:
+            self.watcher.follow(inputs.readings)
+        self.fell_back, self.readings, self._loaded = False, inputs.readings, inputs.record
+        for warning in warnings:
+            if warning not in self._warned:
+                log.warning("%s", warning)
+        self._warned = set(warnings)
+        return policy
+
+    def fall_back(self, error: Exception) -> Policy:
+        """Refuses the files on disk and gives the last good policy. Without one, raises `UserError`."""
+        is_foreseen = isinstance(error, UserError)
+        fault = str(error) if is_foreseen else f"{self._path}: could not be loaded: {error!r}"
+        if not is_foreseen and fault != self.fault:
+            log.error("Loading the policy failed", exc_info=error)
+        self.fault, self.fell_back = fault, True
+        for record in self._fallbacks():
+            inputs = Inputs(self.cache, record, self.readings)
+            with suppress(Exception):
+                try:
+                    policy = load_policy(self._path, self._state, inputs)
+                finally:
+                    self.readings = self.readings | inputs.readings
+                self._loaded = inputs.record
+                return policy
+        raise UserError(fault)
+
+    def accept(self) -> None:
+        """The policy that was last given is serving, so it is the last good one."""
+        self._last_good = self._loaded
+        if not self.fell_back:
+            self.fault = None
+
+    def save_last_good(self) -> None:
+        if self._last_good and (record := self._last_good) != self._saved:
+            try:
+                LastGood(self._path, record).save(self._state)
+            except OSError as error:
+                raise UserError(
+                    f"can't keep a copy of the policy for the next start: {error.strerror}"
+                ) from None
+            self._saved = record
+
+    def _keep_lists_being_written(self, last_good: Record) -> None:
+        """A start in the middle of a save uses the last good version, until the watcher sees the save end."""
+        for path in being_written(map(Path, last_good.tables)):
+            with suppress(OSError, DamagedTableError):
+                table, digest = last_good.tables[str(path)]
+                self.readings[path] = Reading((), True, CompiledList.open(Path(table)), digest)
+
+    def _fallbacks(self) -> Iterator[Record]:
+        """With today's overrides if they can be read, so that a wrong block can still be lifted."""
+        if record := self._last_good:
+            overrides = str(self._state.overrides)
+            yield Record(
+                {name: text for name, text in record.texts.items() if name != overrides}, record.tables
+            )
+            yield record

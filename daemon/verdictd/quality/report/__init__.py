@@ -1,0 +1,1 @@
+"""This part writes a period's quality as files, for people who never open Grafana."""

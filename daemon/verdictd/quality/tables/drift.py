@@ -1,0 +1,59 @@
+"""Hourly histograms of each model's scores and verdicts, summed over all replicas. They hold no URL."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import sqlalchemy as sa
+
+from verdictd.quality.maths.drift import (
+    BINS,
+    KEPT_HOURS,
+    LEAST_DECISIONS,
+    SIGNALS,
+    Drift,
+    Histogram,
+    decisions_in,
+    measure_drift,
+)
+from verdictd.store.database import Database, metadata
+
+#: In place of an hour: a model's first decisions, which serve as its reference until it has a better one.
+_FIRST = -1
+
+drift_histograms = sa.Table(
+    "drift_histograms",
+    metadata,
+    sa.Column("model", sa.Text, primary_key=True),
+    sa.Column("hour", sa.BigInteger, primary_key=True),
+    sa.Column("counts", sa.LargeBinary, nullable=False),
+)
+_ROW = drift_histograms.c
+
+
+def add_histograms(
+    database: Database, connection: sa.Connection, histograms: Mapping[tuple[str, int], Histogram]
+) -> None:
+    """`histograms` is by model and hour. Writers must take turns."""
+    for (model, present), counts in histograms.items():
+        for hour in (present, _FIRST):
+            stored = _unpack(connection.scalar(sa.select(_ROW.counts).filter_by(model=model, hour=hour)))
+            if hour != _FIRST or decisions_in(stored) < LEAST_DECISIONS:
+                cells = {"counts": (stored + counts).astype("<i8").tobytes()}
+                insert = database.insert(drift_histograms).values(model=model, hour=hour, **cells)
+                connection.execute(insert.on_conflict_do_update(index_elements=["model", "hour"], set_=cells))
+
+
+def read_drift(connection: sa.Connection, model: str, hour: int) -> Drift:
+    rows = connection.execute(sa.select(_ROW.hour, _ROW.counts).filter_by(model=model))
+    hours = {row.hour: _unpack(row.counts) for row in rows}
+    first = hours.pop(_FIRST, _unpack(None))
+    return measure_drift(hours, first, hour)
+
+
+def prune_histograms(connection: sa.Connection, hour: int) -> None:
+    connection.execute(drift_histograms.delete().where(_ROW.hour != _FIRST, _ROW.hour < hour - KEPT_HOURS))
+
+
+def _unpack(counts: bytes | None) -> Histogram:
+    shape = len(SIGNALS), BINS
+    return np.zeros(shape, np.int64) if counts is None else np.frombuffer(counts, "<i8").reshape(shape)

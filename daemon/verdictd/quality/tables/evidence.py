@@ -1,0 +1,94 @@
+"""Reading a period's labels back, from either source, with their weights. Periods go by whole minutes."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import sqlalchemy as sa
+
+from verdictd.quality.maths.figures import Evidence
+from verdictd.quality.maths.outcomes import COUNTED, Outcome, Source
+from verdictd.quality.maths.scores import Label, LabelledScores
+from verdictd.quality.maths.weights import Weighting, weigh
+from verdictd.quality.tables.audit import audit_sample, traffic_before
+from verdictd.quality.tables.label_counts import MINUTE, count_labels
+from verdictd.quality.tables.labels import labels, sample_labels
+from verdictd.quality.tables.served import SERVED, from_cells
+
+#: A curve gains nothing visible from more feedback than this, so a random sample stands in for the rest.
+MOST_SCORES = 20_000
+#: The end of a period that is still going on.
+OPEN_END = 86_400e6
+
+
+class Mistake(NamedTuple):
+    url: str
+    label: str
+    verdict: str
+    category: str
+    reason: str
+    feed: str
+    #: How many labels say so.
+    labels: int
+
+
+def read_evidence(connection: sa.Connection, source: Source, start: float, end: float) -> Evidence:
+    """Feedback by when the label arrived, and the audit by when the decision was made."""
+    if source == "feedback":
+        return Evidence.counted(count_labels(connection, start, end))
+    rows, weighting = _audited(connection, start, end, Outcome._fields)
+    return Evidence.weighted(map(Outcome._make, rows), weighting)
+
+
+def read_scores(
+    connection: sa.Connection, source: Source, start: float, end: float, most: int = MOST_SCORES
+) -> LabelledScores:
+    if source == "feedback":
+        counted = read_evidence(connection, source, start, end).labels_by("standing")[COUNTED]
+        share = most / max(most, counted)
+        found = sample_labels(connection, start - start % MINUTE, end - end % MINUTE, share)
+        weights, usable = np.full(len(found), counted / max(1, len(found))), [True] * len(found)
+    else:
+        rows, (weights, _, _) = _audited(connection, start, end, ("standing", "url", "label", "at", *SERVED))
+        found = [Label(url, label, at, from_cells(cells)) for _, url, label, at, *cells in rows]
+        usable = [row[0] == COUNTED for row in rows]
+    kept = [n for n, label in enumerate(found) if usable[n] and label.served.scores is not None]
+    return LabelledScores([found[n] for n in kept], weights[kept])
+
+
+def worst_mistakes(connection: sa.Connection, start: float, end: float, limit: int) -> list[Mistake]:
+    """Wrong blocks, wrong warnings, then misses: of each up to `limit`, the most often labelled first."""
+    both = sa.union_all(
+        *(
+            sa.select(*table.c[Mistake._fields[:-1]]).where(
+                time >= start, time < end, table.c.standing == COUNTED
+            )
+            for table, time in ((labels, labels.c.at), (audit_sample, audit_sample.c.decided_at))
+        )
+    ).subquery()
+    query = sa.select(both, sa.func.count()).group_by(*both.c).order_by(sa.func.count().desc(), both.c.url)
+    benign = both.c.label == "benign"
+    return [
+        Mistake(*row)
+        for verdict, wrong in (("BLOCK", benign), ("WARN", benign), ("ALLOW", ~benign))
+        for row in connection.execute(query.where(both.c.verdict == verdict, wrong).limit(limit))
+    ]
+
+
+def _audited(
+    connection: sa.Connection, start: float, end: float, columns: Sequence[str]
+) -> tuple[list[Sequence[Any]], Weighting]:
+    """`unsure` says nothing of a decision, so it weighs nothing and its neighbours stand in for it."""
+    item = audit_sample.c
+    starts, ends = traffic_before(connection, start), traffic_before(connection, end)
+    query = sa.select(item.stratum, item.position, item.label != "unsure", *item[tuple(columns)])
+    period = item.decided_at >= start - start % MINUTE, item.decided_at < end - end % MINUTE
+    # Through the index on `at`, since most of the sample has no label.
+    rows = connection.execute(query.where(item.at > 0, *period)).all()
+    strata, positions, sure = np.array([row[:3] for row in rows], np.int64).reshape(-1, 3).T
+    # A decision that was stored just after its minute ended is counted in the next one.
+    used = (sure == 1) & (starts[strata] <= positions) & (positions < ends[strata])
+    weighting = weigh(strata[used], positions[used], starts, ends)
+    weights = np.zeros(len(rows))
+    weights[used] = weighting.weights
+    return [row[3:] for row in rows], weighting._replace(weights=weights)

@@ -1,0 +1,72 @@
+"""Running counts of feedback by day, hour and minute, so that no figure has to read the labels themselves.
+
+They change in the transaction that changes the labels. Any period is a few whole days, hours and minutes.
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+
+import sqlalchemy as sa
+
+from verdictd.quality.maths.outcomes import Outcome
+from verdictd.store.database import Database, metadata
+
+MINUTE = 60
+#: In minutes, longest first.
+_SPANS = (24 * 60, 60, 1)
+
+label_counts = sa.Table(
+    "label_counts",
+    metadata,
+    sa.Column("span", sa.Integer, primary_key=True),
+    sa.Column("minute", sa.BigInteger, primary_key=True),
+    *(sa.Column(name, sa.Text, primary_key=True) for name in Outcome._fields),
+    sa.Column("labels", sa.BigInteger, nullable=False),
+)
+
+
+def change_counts(
+    database: Database, connection: sa.Connection, changes: Mapping[tuple[int, Outcome], int]
+) -> None:
+    """`changes` is by minute and outcome."""
+    sums: Counter[tuple[int, int, Outcome]] = Counter()
+    for (minute, outcome), change in changes.items():
+        for span in _SPANS:
+            sums[span, minute - minute % span, outcome] += change
+    rows = [{"span": s, "minute": m, "labels": n, **o._asdict()} for (s, m, o), n in sums.items() if n]
+    if rows:
+        insert = database.insert(label_counts)
+        added = {"labels": label_counts.c.labels + insert.excluded.labels}
+        key = label_counts.primary_key
+        connection.execute(insert.on_conflict_do_update(index_elements=key, set_=added), rows)
+
+
+def count_labels(connection: sa.Connection, start: float, end: float) -> Counter[Outcome]:
+    """Those that arrived from the minute of `start`, and before the minute of `end`."""
+    counts: Counter[Outcome] = Counter()
+    for span, first, last in _pieces(int(start // MINUTE), int(end // MINUTE), _SPANS):
+        for *outcome, labels in connection.execute(_SUMS, {"span": span, "first": first, "last": last}):
+            counts[Outcome(*outcome)] += int(labels)
+    return +counts
+
+
+def _pieces(first: int, last: int, spans: tuple[int, ...]) -> list[tuple[int, int, int]]:
+    if first >= last:
+        return []
+    span, finer = spans[0], spans[1:]
+    inner_first, inner_last = first + -first % span, last - last % span
+    if inner_first >= inner_last:
+        return _pieces(first, last, finer)
+    return [
+        (span, inner_first, inner_last),
+        *_pieces(first, inner_first, finer),
+        *_pieces(inner_last, last, finer),
+    ]
+
+
+_SUMS = (
+    sa.select(*label_counts.c[Outcome._fields], sa.func.sum(label_counts.c.labels))
+    .where(label_counts.c.span == sa.bindparam("span"))
+    .where(label_counts.c.minute >= sa.bindparam("first"), label_counts.c.minute < sa.bindparam("last"))
+    .group_by(*label_counts.c[Outcome._fields])
+)

@@ -1,0 +1,99 @@
+"""Labels that people sent. One holds a URL without its query, never a client, and is kept for good."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from verdictd.quality.maths.outcomes import COUNTED, Outcome
+from verdictd.quality.maths.scores import Label
+from verdictd.quality.tables.audit import audit_sample
+from verdictd.quality.tables.label_counts import MINUTE, change_counts
+from verdictd.quality.tables.served import SERVED, from_cells, served_columns, to_cells
+from verdictd.store.database import Database, metadata
+from verdictd.urls.canonical import Url
+
+_KEY_BYTES = 16
+_KEYS_A_QUERY = 2000
+
+labels = sa.Table(
+    "labels",
+    metadata,
+    # A digest of what a second label must share in order to replace this one.
+    sa.Column("key", sa.LargeBinary, primary_key=True),
+    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("url", sa.Text, nullable=False),
+    sa.Column("label", sa.Text, nullable=False),
+    sa.Column("standing", sa.Text, nullable=False),
+    *served_columns(),
+    sa.Index("ix_labels_at", "at", "key"),
+)
+
+
+class TrainingLabel(NamedTuple):
+    url: str
+    label: str
+    time: float
+
+
+def key_of_id(decision_id: str) -> bytes:
+    return hashlib.blake2b(decision_id.encode(), digest_size=_KEY_BYTES, person=b"id").digest()
+
+
+def key_of_url(url: Url, redacted: str) -> bytes:
+    """The query tells two URLs apart, though it is not kept."""
+    return hashlib.blake2b(f"{redacted}?{url.query}".encode(), digest_size=_KEY_BYTES, person=b"url").digest()
+
+
+def put_labels(database: Database, connection: sa.Connection, by_key: Mapping[bytes, Label]) -> None:
+    """Each replaces the label that has its key. Writers must take turns, or the counts would go wrong."""
+    changes: Counter[tuple[int, Outcome]] = Counter()
+    keys = sorted(by_key)
+    for start in range(0, len(keys), _KEYS_A_QUERY):
+        some = {"keys": keys[start : start + _KEYS_A_QUERY]}
+        if replaced := connection.execute(_FIND, some).all():
+            changes.subtract((int(at // MINUTE), Outcome(*old)) for at, *old in replaced)
+            connection.execute(_REMOVE, some)
+    rows = []
+    for key in keys:
+        url, label, at, served = by_key[key]
+        outcome = Outcome.of(label, served)
+        changes[int(at // MINUTE), outcome] += 1
+        rows.append((key, at, url, label, outcome.standing, *to_cells(served)))
+    if rows:
+        # As tuples, which halves the time that a large import holds the lock.
+        marks = ", ".join(["?" if database.is_sqlite else "%s"] * len(labels.c))
+        connection.exec_driver_sql(
+            f"INSERT INTO labels ({', '.join(labels.c.keys())}) VALUES ({marks})", rows
+        )
+        change_counts(database, connection, changes)
+
+
+def sample_labels(connection: sa.Connection, start: float, end: float, share: float) -> list[Label]:
+    """A random share of the counted labels that arrived in a period. The keys serve as the dice."""
+    query = sa.select(labels.c.url, labels.c.label, labels.c.at, *labels.c[SERVED])
+    query = query.where(labels.c.at >= start, labels.c.at < end, labels.c.standing == COUNTED)
+    if share < 1:
+        query = query.where(labels.c.key < int(share * 2**64).to_bytes(8))
+    return [Label(url, label, at, from_cells(cells)) for url, label, at, *cells in connection.execute(query)]
+
+
+def last_label_time(connection: sa.Connection) -> float | None:
+    latest: float | None = connection.scalar(sa.select(sa.func.max(labels.c.at)))
+    return latest
+
+
+def training_labels(connection: sa.Connection, include_audit: bool) -> Iterator[TrainingLabel]:
+    """Oldest first, without `unsure`. A URL may come more than once."""
+    tables = (labels, audit_sample) if include_audit else (labels,)
+    parts = (sa.select(t.c.url, t.c.label, t.c.at).where(t.c.label != "unsure") for t in tables)
+    query = sa.union_all(*parts).order_by("at").execution_options(yield_per=10_000)
+    return map(TrainingLabel._make, connection.execute(query))
+
+
+# These are two statements, since SQLite before 3.35 has no RETURNING.
+_HAS_KEY = labels.c.key.in_(sa.bindparam("keys", expanding=True))
+_FIND = sa.select(labels.c.at, *labels.c[Outcome._fields]).where(_HAS_KEY)
+_REMOVE = labels.delete().where(_HAS_KEY)

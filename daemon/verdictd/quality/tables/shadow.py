@@ -1,0 +1,82 @@
+"""What shadowing has shown of each candidate against the model that was active, summed over all replicas."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import orjson
+import sqlalchemy as sa
+
+from verdictd.quality.maths.outcomes import Source
+from verdictd.quality.maths.shadow import Pair, ShadowEvidence, Trial
+from verdictd.store.database import Database, metadata
+
+shadow_traffic = sa.Table(
+    "shadow_traffic",
+    metadata,
+    sa.Column("version", sa.Text, primary_key=True),
+    sa.Column("active", sa.Text, primary_key=True),
+    sa.Column("active_verdict", sa.Text, primary_key=True),
+    sa.Column("candidate_verdict", sa.Text, primary_key=True),
+    sa.Column("compared", sa.BigInteger, nullable=False),
+    sa.Column("weight", sa.Double, nullable=False),
+)
+shadow_trials = sa.Table(
+    "shadow_trials",
+    metadata,
+    sa.Column("version", sa.Text, primary_key=True),
+    sa.Column("active", sa.Text, primary_key=True),
+    sa.Column("at", sa.Double, nullable=False),
+    # JSON: each source's `Trial`.
+    sa.Column("trials", sa.Text, nullable=False),
+)
+
+
+def add_comparisons(
+    database: Database,
+    connection: sa.Connection,
+    version: str,
+    active: str,
+    pairs: Mapping[Pair, list[float]],
+) -> None:
+    insert = database.insert(shadow_traffic)
+    added = {name: shadow_traffic.c[name] + insert.excluded[name] for name in ("compared", "weight")}
+    upsert = insert.on_conflict_do_update(index_elements=shadow_traffic.primary_key, set_=added)
+    for pair, weights in sorted(pairs.items()):  # in one order everywhere, so that replicas can't deadlock
+        cells = version, active, *pair, len(weights), sum(weights)
+        connection.execute(upsert, dict(zip(shadow_traffic.c.keys(), cells, strict=True)))
+
+
+def put_trials(
+    database: Database,
+    connection: sa.Connection,
+    version: str,
+    active: str,
+    trials: Mapping[Source, Trial],
+    at: float,
+) -> None:
+    plain = {source: trial._asdict() for source, trial in trials.items()}
+    cells = {"at": at, "trials": orjson.dumps(plain, option=orjson.OPT_SERIALIZE_NUMPY).decode()}
+    insert = database.insert(shadow_trials).values(version=version, active=active, **cells)
+    connection.execute(insert.on_conflict_do_update(index_elements=shadow_trials.primary_key, set_=cells))
+
+
+def shadow_evidence(
+    connection: sa.Connection, version: str, active: str | None = None
+) -> ShadowEvidence | None:
+    """Against `active`, or else the model that it was last compared with. None if it was never a shadow."""
+    query = sa.select(shadow_trials).filter_by(version=version).order_by(shadow_trials.c.at.desc())
+    latest = connection.execute(query.filter_by(active=active) if active else query).first()
+    if latest is None:
+        return None
+    rows = connection.execute(
+        sa.select(shadow_traffic).filter_by(version=version, active=latest.active)
+    ).all()
+    trials = {
+        source: Trial(
+            trial["labels"],
+            *({level: np.array(cells) for level, cells in trial[side].items()} for side in Trial._fields[1:]),
+        )
+        for source, trial in orjson.loads(latest.trials).items()
+    }
+    traffic = {Pair(row.active_verdict, row.candidate_verdict): row.weight for row in rows}
+    return ShadowEvidence(version, latest.active, sum(row.compared for row in rows), traffic, trials)

@@ -1,1 +1,0 @@
-"""A period's quality, as files for people who never open Grafana. Needs no training library."""

@@ -1,1 +1,0 @@
-"""What runs over time: workers, reloads, feed refreshes, telemetry and systemd."""

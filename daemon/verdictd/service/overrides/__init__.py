@@ -1,1 +1,0 @@
-"""Wrong blocks that were lifted: the overrides file, sharing it between replicas, and previews."""

@@ -1,0 +1,188 @@
+"""Finding each category's threshold from labelled scores.
+
+A threshold is a multiple of 0.0001, so that what is printed is exactly what was measured.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verdictd.base.vocabulary import CATEGORIES, CLASSES
+from verdictd.quality.maths.intervals import Z95, binomial_interval
+
+Floats = NDArray[np.float64]
+
+GRID = np.arange(1, 10_001) / 10_000
+#: The fewest sites, of a category and benign, from which a cost is estimated.
+MIN_SITES_FOR_COST = 30
+_MAX_PASSES = 10
+
+
+class Finding(NamedTuple):
+    """A threshold, or why there is none."""
+
+    threshold: float | None
+    problem: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    #: Indices into `CLASSES`.
+    labels: NDArray[np.int8]
+    #: A column for each of `CATEGORIES`.
+    scores: Floats
+    #: A small number for each row's site.
+    sites: NDArray[np.intp]
+    #: How many rows a benign one stands for.
+    benign_weight: float = 1.0
+
+    def site_count(self, name: str) -> int:
+        return len(np.unique(self.sites[self.labels == CLASSES.index(name)]))
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """The rows that one category would refuse at each threshold of `GRID`, with the others held still."""
+
+    sample: Sample
+    category: str
+    #: Refused under this category: rows of its own class, of other harmful classes, and benign.
+    own: Floats
+    other: Floats
+    benign: Floats
+    #: Rows of its class refused under any category.
+    caught: Floats
+    #: Refused by no other category: harmful rows, and benign.
+    gained: Floats
+    lost: Floats
+
+    @classmethod
+    def of(cls, sample: Sample, category: str, thresholds: Mapping[str, float]) -> "Sweep":
+        limits = [math.inf if name == category else thresholds.get(name, math.inf) for name in CATEGORIES]
+        rival = np.where(sample.scores >= limits, sample.scores, -1).max(1)
+        scores = sample.scores[:, CATEGORIES.index(category)]
+        steps = np.searchsorted(GRID, scores, side="right")
+
+        def reached(rows: NDArray[np.bool_]) -> Floats:
+            return np.bincount(steps[rows], minlength=len(GRID) + 1)[:0:-1].cumsum(dtype=np.float64)[::-1]
+
+        own, good = sample.labels == CLASSES.index(category), sample.labels == 0
+        wins, alone = scores >= rival, rival < 0
+        named = reached(wins & own), reached(wins & ~own & ~good), reached(wins & good)
+        caught = reached(alone & own) + (own & ~alone).sum()
+        return cls(sample, category, *named, caught, reached(alone & ~good), reached(alone & good))
+
+    @property
+    def rows(self) -> int:
+        return int((self.sample.labels == CLASSES.index(self.category)).sum())
+
+    @property
+    def sites(self) -> int:
+        return self.sample.site_count(self.category)
+
+    def lower_bounds(self, hits: Floats, trials: Floats) -> Floats:
+        """Counting a site's rows as one, since they are right or wrong together."""
+        worth = self.sites / self.rows
+        pairs = zip(hits.tolist(), trials.tolist(), strict=True)
+        return np.nan_to_num([binomial_interval(hit * worth, trial * worth).low for hit, trial in pairs])
+
+    def unseen(self, right: Floats, wrong: Floats) -> Floats:
+        """How many more wrong rows there would be at the low end of the precision's interval."""
+        low = self.lower_bounds(right, right + wrong).clip(1e-12)
+        more: Floats = right * (1 - low) / low - wrong
+        return more
+
+
+Goal = Callable[[Sweep], Finding]
+
+
+def precision_floor(floor: float, any_category: bool = False) -> Goal:
+    """The lowest threshold at which the precision's 95% interval lies above the floor."""
+
+    def find(sweep: Sweep) -> Finding:
+        if problem := _too_few(sweep, _sites_to_show(floor), benign=_sites_to_show(floor)):
+            return problem
+        right, muddled = (
+            (sweep.own + sweep.other, 0 * sweep.other) if any_category else (sweep.own, sweep.other)
+        )
+        weight, mistakes = sweep.sample.benign_weight, muddled + sweep.benign
+        doubt = np.maximum(sweep.unseen(right, mistakes), sweep.unseen(right, sweep.benign) * weight)
+        wrong = muddled + sweep.benign * weight + doubt
+        met = np.flatnonzero((right > 0) & (right >= floor * (right + wrong)))
+        if not len(met):
+            return Finding(None, f"none is shown to reach precision {floor:g}; more labels may show one")
+        return Finding(_middle_of_run(met[0], right + mistakes))
+
+    return find
+
+
+def recall_floor(floor: float, any_category: bool = False) -> Goal:
+    """The highest threshold at which the recall's 95% interval lies above the floor."""
+
+    def find(sweep: Sweep) -> Finding:
+        if problem := _too_few(sweep, _sites_to_show(floor)):
+            return problem
+        hits = sweep.caught if any_category else sweep.own
+        met = np.flatnonzero(sweep.lower_bounds(hits, np.full(len(GRID), sweep.rows)) >= floor)
+        if not len(met):
+            return Finding(
+                None, f"none is shown to reach recall {floor:g}: {hits[0] / sweep.rows:.3f} at most"
+            )
+        return Finding(float(GRID[met[-1]]))
+
+    return find
+
+
+def least_cost(ratio: float) -> Goal:
+    """Where one good URL refused costs as much as `ratio` harmful ones let through."""
+
+    def find(sweep: Sweep) -> Finding:
+        price = ratio * sweep.sample.benign_weight
+        # Three errors can go unseen in any sample. They must not cost more than all the harm there is.
+        good, harmful = np.bincount(sweep.sample.labels > 0, minlength=2).tolist()
+        needed = math.ceil(min(3 * price * good / max(harmful, 1), 1e12))
+        if problem := _too_few(sweep, MIN_SITES_FOR_COST, benign=max(needed, MIN_SITES_FOR_COST)):
+            return problem
+        cost = price * sweep.lost - sweep.gained
+        return Finding(_middle_of_run(int(cost.argmin()), cost))
+
+    return find
+
+
+def search(sample: Sample, goal: Goal, current: Mapping[str, float]) -> dict[str, Finding]:
+    """A URL is refused under one category only, so each is searched in turn until none moves."""
+    thresholds, findings = dict(current), {}
+    for _ in range(_MAX_PASSES):
+        before = dict(thresholds)
+        for name in current:
+            findings[name] = goal(Sweep.of(sample, name, thresholds))
+            thresholds[name] = findings[name].threshold or current[name]
+        if thresholds == before:
+            break
+    return findings
+
+
+def _middle_of_run(first: int, values: Floats) -> float:
+    """Thresholds between two neighbouring scores do alike on these labels; the middle is safest on others."""
+    length = int(np.append(values[first:] != values[first], True).argmax())
+    return float(GRID[first + (length - 1) // 2])
+
+
+def _sites_to_show(floor: float) -> int:
+    """How many sites, all of them right, lift the interval above the floor."""
+    return math.ceil(Z95**2 * floor / (1 - floor))
+
+
+def _too_few(sweep: Sweep, own: int, benign: int = 0) -> Finding | None:
+    for name, needed in ((sweep.category, own), ("benign", benign)):
+        if (found := sweep.sample.site_count(name)) < needed:
+            return too_few_labels(name, found, needed)
+    return None
+
+
+def too_few_labels(name: str, found: int, needed: int) -> Finding:
+    return Finding(None, f"too few labels: {found:,} {name} sites, {needed - found:,} short of {needed:,}")

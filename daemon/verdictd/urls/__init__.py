@@ -1,0 +1,1 @@
+"""This part gives a URL its one canonical form, its site, and the URLs that it wraps."""

@@ -1,1 +1,0 @@
-"""What filtered users may reach: the block, warning, continue and report pages."""

@@ -1,0 +1,1 @@
+"""Each adapter translates between one kind of caller and the engine, and does nothing else."""

@@ -1,0 +1,48 @@
+"""Messages between the coordinator and a worker, over a socket pair that no other process holds."""
+
+import asyncio
+import pickle
+import socket
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from verdictd.base.settings import Settings
+
+
+class Briefing(NamedTuple):
+    """A worker's first message."""
+
+    settings: Settings
+    #: The coordinator's HTTP socket, for the routes that a worker relays.
+    relay: Path
+    own_pages: frozenset[tuple[str, int]]
+
+
+class Update(NamedTuple):
+    """What to decide with from now on. The policy stays pickled so that a worker can open it on a thread."""
+
+    policy: bytes
+    model: Path
+    key: bytes
+
+
+class Link:
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._reader, self._writer = reader, writer
+
+    @classmethod
+    async def over(cls, end: socket.socket) -> Self:
+        return cls(*await asyncio.open_unix_connection(sock=end, limit=2**22))
+
+    async def send(self, message: object) -> None:
+        body = pickle.dumps(message)
+        self._writer.write(len(body).to_bytes(8) + body)
+        await self._writer.drain()
+
+    async def receive(self) -> Any:
+        """Raises `EOFError` or `OSError` once the other process has gone."""
+        size = int.from_bytes(await self._reader.readexactly(8))
+        return pickle.loads(await self._reader.readexactly(size))
+
+    def close(self) -> None:
+        self._writer.close()

@@ -1,0 +1,146 @@
+"""What a worker has decided, boiled down for the coordinator: counts, log rows and samples.
+
+Most of the work is done with each batch, since what is put off and done in one go stalls some request.
+"""
+
+import math
+from array import array
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import orjson
+
+from verdictd.base.text import printable
+from verdictd.base.vocabulary import CATEGORIES, VERDICTS
+from verdictd.engine.decisions import Decision
+from verdictd.engine.enforcement import Outcome, why_let_through
+from verdictd.features.log.limits import LogLimits
+from verdictd.policy.clients import identify
+from verdictd.quality.maths.observer import Observer
+
+#: A counter's name, then the values of its labels.
+Count = tuple[str, ...]
+#: The columns of the decision log, up to `repeats`.
+LogRow = tuple[Any, ...]
+
+LATENCY_BOUNDS = (1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, math.inf)
+MAX_WAITING_ROWS = 100_000
+
+#: The coordinator limits each client's rows. A worker does too once this many wait, to keep room for others.
+_CROWDED_ROWS = 20_000
+_OBSERVE_AT = 1024
+_LOGGED_URL_LENGTH = 1024
+_LOGGED_NAME_LENGTH = 256
+_NO_SCORES = [math.nan] * len(CATEGORIES)
+_VERDICT_NUMBERS = {verdict: number for number, verdict in enumerate(VERDICTS)}
+
+
+@dataclass
+class Report:
+    counts: Counter[Count] = field(default_factory=Counter)
+    #: Decisions up to each of `LATENCY_BOUNDS`, from the one before.
+    latencies: list[int] = field(default_factory=lambda: [0] * len(LATENCY_BOUNDS))
+    seconds: float = 0
+    #: Each row as JSON, which crosses to the coordinator at the cost of a copy, and its repeats.
+    log: dict[bytes, int] = field(default_factory=dict)
+    #: The rows of warnings that were served, even where no log is kept.
+    warnings: list[LogRow] = field(default_factory=list)
+    observations: Any = None
+
+
+class Tally:
+    def __init__(self, *, keeps_log: bool) -> None:
+        self._keeps_log = keeps_log
+        self._observer = Observer()
+        self._report = Report()
+        self._limits = LogLimits()
+        self._kinds: defaultdict[tuple[Any, ...], int] = defaultdict(int)
+        #: What the observer has yet to see, all of one second and one model.
+        self._unobserved: tuple[list[Decision], bytearray, array[float]] = [], bytearray(), array("d")
+        self._second, self._model = 0, ""
+
+    def add(self, outcomes: list[Outcome], model: str, at: float, seconds: float) -> None:
+        if int(at) != self._second or model != self._model or len(self._unobserved[0]) >= _OBSERVE_AT:
+            self._observe()
+            self._second, self._model = int(at), model
+        report, kinds, (decisions, verdicts, scores) = self._report, self._kinds, self._unobserved
+        report.latencies[bisect_left(LATENCY_BOUNDS, seconds)] += len(outcomes)
+        report.seconds += seconds * len(outcomes)
+        for outcome in outcomes:
+            if not isinstance(outcome, Decision):
+                self.count("refused_requests", "engine_fault" if outcome.is_our_fault else "unreadable_url")
+                continue
+            kind = verdict, _, reason = outcome.ruling[:3]
+            kinds[kind] += 1
+            decisions.append(outcome)
+            verdicts.append(_VERDICT_NUMBERS[verdict])
+            scores.fromlist(outcome.scores or _NO_SCORES)
+            if verdict != "ALLOW":
+                self._add_refusal(outcome)
+            elif reason == "whitelist" and outcome.scores:
+                self.count("whitelisted_decisions", outcome.profile.judge(outcome.scores)[0])
+
+    def count(self, *count: str) -> None:
+        self._report.counts[count] += 1
+
+    def report(self) -> Report:
+        """All since the last report."""
+        self._observe()
+        report, self._report = self._report, Report()
+        self._limits = LogLimits()
+        for (verdict, category, reason), number in self._kinds.items():
+            report.counts["decisions", verdict, category or "none", reason] = number
+        self._kinds.clear()
+        report.observations = self._observer.drain()
+        return report
+
+    def _observe(self) -> None:
+        (decisions, verdicts, scores), self._unobserved = self._unobserved, ([], bytearray(), array("d"))
+        rows = np.frombuffer(scores).reshape(-1, len(CATEGORIES))
+        self._observer.observe(self._second, self._model, decisions, np.frombuffer(verdicts, np.int8), rows)
+
+    def _add_refusal(self, decision: Decision) -> None:
+        request, _, served, (verdict, category, reason, rule, _, _), _, profile, _ = decision
+        report = self._report
+        if served == "ALLOW":
+            why = why_let_through(request, decision.ruling, profile, decision.scores)
+            if why == "monitor":
+                self.count("unenforced_decisions", verdict)
+            elif why == "tunnel":
+                self.count("unseen_warnings")
+        client, user = _visitor(request.client, request.user)
+        row: LogRow = (
+            self._second,
+            decision.subject.redacted[:_LOGGED_URL_LENGTH],
+            client,
+            user,
+            profile.group,
+            verdict,
+            served != "ALLOW",
+            category,
+            reason,
+            rule and printable(rule[:_LOGGED_URL_LENGTH]),
+            decision.score,
+        )
+        if len(report.log) + len(report.warnings) >= _CROWDED_ROWS:
+            row = tuple(self._limits.apply(row, len(orjson.dumps(row)), self._second))
+        if served == "WARN" and (client or user) and row[1] and len(report.warnings) < MAX_WAITING_ROWS:
+            report.warnings.append(row)
+        if self._keeps_log:
+            text = bytes(memoryview(orjson.dumps(row)))  # orjson's own buffer is many times the size
+            if len(report.log) < MAX_WAITING_ROWS or text in report.log:
+                report.log[text] = report.log.get(text, 0) + 1
+            else:
+                self.count("dropped_log_rows")
+
+
+@lru_cache(maxsize=4096)
+def _visitor(client: str | None, user: str | None) -> tuple[str | None, str | None]:
+    address, name = identify(client, user)
+    if name is not None:  # PostgreSQL stores neither NUL nor a lone surrogate
+        name = name[:_LOGGED_NAME_LENGTH].replace("\0", "").encode(errors="replace").decode()
+    return None if address is None else str(address), name

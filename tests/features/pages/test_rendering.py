@@ -1,0 +1,64 @@
+from typing import get_args
+
+import pytest
+
+from verdictd.base.errors import UserError
+from verdictd.engine.tickets import Ticket
+from verdictd.features.pages.rendering import Notice, Pages
+
+TICKET = Ticket(
+    0,
+    "http://a.example/b?c=secret",
+    "192.0.2.1",
+    "",
+    "a.example",
+    "pupils",
+    "BLOCK",
+    None,
+    "model",
+    False,
+    "",
+)
+
+
+@pytest.mark.parametrize(
+    ("verdict", "reason", "category", "words"),
+    [
+        ("BLOCK", "model", "phishing", "looks like a fake site"),
+        ("WARN", "model", "malware", "might be a site that could harm"),
+        ("BLOCK", "feed", "adult", "listed as a site that is only for adults"),
+        ("BLOCK", "feed", "social_<networks>", "“social &lt;networks&gt;” list"),
+        ("BLOCK", "blacklist", None, "have chosen to block it"),
+        ("BLOCK", "default", None, "Only some sites"),
+    ],
+)
+def test_a_page_says_why(verdict, reason, category, words):
+    ticket = TICKET._replace(verdict=verdict, reason=reason, category=category)
+    assert words in Pages(None).refusal(ticket, "sealed", "").text
+
+
+def test_each_notice_has_words_of_its_own():
+    pages = Pages(None)
+    assert len({pages.notice(notice, 200).text for notice in get_args(Notice)}) == len(get_args(Notice))
+
+
+def test_one_template_can_be_replaced(tmp_path):
+    (tmp_path / "footer.html").write_text("Ask Ms Müller about {{ url }} ({{ group }})", encoding="utf-8-sig")
+    page = Pages(tmp_path).refusal(TICKET._replace(category="adult"), None, "").text
+    assert "<footer>Ask Ms Müller about http://a.example/b (pupils)" in page
+    assert "This page is blocked" in page
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"fine\n{% if %}", r"block\.html:2: "),
+        (b'{% include "gone.html" %}', "gone.html"),
+        (b"{{ no.such.thing }}", "'no' is undefined"),
+        (b"caf\xe9", "utf-8"),
+    ],
+)
+def test_a_broken_template_is_refused_at_the_start(tmp_path, content, message):
+    (tmp_path / "block.html").write_bytes(content)
+    with pytest.raises(UserError, match=message):
+        Pages(tmp_path)
