@@ -28,7 +28,7 @@ def test_a_saved_model_is_the_same_and_is_used_in_place(path, tmp_path):
     assert (again.score(urls) == model.score(urls)).all()
     assert re.fullmatch("[0-9a-f]{12}", model.version)
     assert not any(tensor.flags.owndata or tensor.flags.writeable for tensor in model.weights)
-    assert safetensors.numpy.load_file(path).keys() == model.tensors.keys()
+    assert safetensors.numpy.load_file(path).keys() == set(model.weights._fields)
 
 
 def test_a_model_in_use_outlives_its_replacement(path):
@@ -75,18 +75,31 @@ def test_missing_files_and_folders(tmp_path):
 def test_a_later_format_is_named(path, monkeypatch):
     with monkeypatch.context() as later:
         model = load_model(path)
-        later.setattr(artefact, "FORMAT", 2)
+        later.setattr(artefact, "FORMAT", 3)
         save_model(model, path)
-    with pytest.raises(ModelError, match="format 2; this release reads 1"):
+    with pytest.raises(ModelError, match="format 3; this release reads up to 2"):
         load_model(path)
 
 
 @pytest.mark.parametrize("change", [lambda tensor: tensor * np.nan, lambda tensor: tensor[1:]])
 def test_weights_that_could_not_score_are_refused(path, change):
     model = load_model(path)
-    save_model(replace(model, tensors={**model.tensors, "output": change(model.weights.output)}), path)
+    save_model(replace(model, weights=model.weights._replace(output=change(model.weights.output))), path)
     with pytest.raises(ModelError, match="damaged"):
         load_model(path)
+
+
+def test_a_file_names_its_categories(path):
+    model, names = load_model(path), ("vaping", "games", "adult", "cheating")
+    save_model(replace(model, categories=names), path)
+    assert load_model(path).categories == names
+    path.write_bytes(path.read_bytes().replace(b"vaping", b"baking"))
+    with pytest.raises(ModelError, match="damaged"):
+        load_model(path)
+    for wrong in (names[:3], (*names[:3], "games"), (*names[:3], "a\nb")):
+        save_model(replace(model, categories=wrong), path)
+        with pytest.raises(ModelError, match="damaged"):
+            load_model(path)
 
 
 def test_loading_needs_no_training_library():

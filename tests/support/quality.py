@@ -104,5 +104,4 @@ class Replica:
 def another_model():
     """The shipped one with its weights turned round, so that the two disagree."""
     model = load_model(SHIPPED)
-    name = max(model.tensors, key=lambda name: model.tensors[name].size)
-    return replace(model, tensors={**model.tensors, name: model.tensors[name][::-1].copy()})
+    return replace(model, weights=model.weights._replace(table=model.weights.table[::-1].copy()))

@@ -12,13 +12,15 @@ REASONS: tuple[Reason, ...] = ("whitelist", "blacklist", "default", "feed", "loc
 MODES: tuple[Mode, ...] = ("enforce", "monitor-model", "monitor")
 
 #: What the model scores, in the order of its columns.
-CATEGORIES = ("phishing", "malware", "adult", "gambling")
+STANDARD_CATEGORIES = ("phishing", "malware", "adult", "gambling")
+CATEGORIES = STANDARD_CATEGORIES
 CLASSES = ("benign", *CATEGORIES)
 LABELS = (*CLASSES, "unsure")
 
 DEFAULT_BLOCK = 0.85
 DEFAULT_WARN = 0.60
 
+MAX_MODEL_CATEGORIES = 16
 MAX_URL_BYTES = 64 * 2**10
 MAX_BODY_BYTES = 16 * 2**20
 MAX_BATCH_ITEMS = 10_000

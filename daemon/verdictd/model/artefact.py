@@ -1,4 +1,4 @@
-"""A model as one safetensors file: written whole or not at all, checked, and used in place.
+"""This module saves and loads a model as one checked safetensors file, and converts the first format.
 
 The weights stay in the mapped file, so all workers share one copy. Replace a file that is in use by renaming
 another over it, as `save_model` does.
@@ -17,13 +17,13 @@ from xxhash import xxh3_64_hexdigest
 
 from verdictd.base.errors import UserError
 from verdictd.base.files import open_regular, replacing
-from verdictd.base.vocabulary import CATEGORIES
-from verdictd.model.network import LAST_KEY
+from verdictd.base.vocabulary import MAX_MODEL_CATEGORIES, STANDARD_CATEGORIES
+from verdictd.model.network import LAST_KEY, Weights
 from verdictd.model.scorer import Model, ModelInfo
 
 SHIPPED = Path(__file__).with_name("shipped.safetensors")
-#: Stands for the tensors and for how `parts` and `grams` read a URL: a change to either needs a new number.
-FORMAT = 1
+#: This stands for the tensors and for how `parts` and `grams` read a URL: a change to either needs a new number.
+FORMAT = 2
 
 _KEY = "verdictd"
 _MAX_HEADER_BYTES = 2**24
@@ -37,11 +37,12 @@ class ModelError(UserError):
 def save_model(model: Model, path: Path) -> None:
     about = {
         "format": FORMAT,
-        "checksum": _checksum(model),
+        "checksum": _checksum(model, model.categories),
         "info": asdict(model.info),
+        "categories": model.categories,
         "suffixes": model.suffixes,
     }
-    tensors = {name: np.ascontiguousarray(tensor) for name, tensor in model.tensors.items()}
+    tensors = {name: np.ascontiguousarray(tensor) for name, tensor in model.weights._asdict().items()}
     with replacing(path) as file:
         file.write(safetensors.numpy.save(tensors, {_KEY: json.dumps(about, separators=(",", ":"))}))
 
@@ -63,11 +64,18 @@ def _read(data: mmap.mmap, path: Path) -> Model:
     start = 8 + int.from_bytes(data[:8], "little")
     header = json.loads(data[8 : min(start, _MAX_HEADER_BYTES)])
     about = json.loads(header.pop("__metadata__")[_KEY])
-    if about["format"] != FORMAT:
-        raise ModelError(f"{path} is a model of format {about['format']!r}; this release reads {FORMAT}")
+    if about["format"] not in (1, FORMAT):
+        raise ModelError(
+            f"{path} is a model of format {about['format']!r}; this release reads up to {FORMAT}"
+        )
     tensors = {name: _tensor(memoryview(data)[start:], entry) for name, entry in header.items()}
-    model = Model(ModelInfo(**about["info"]), about["suffixes"], tensors)
-    if _checksum(model) != about["checksum"] or not _is_sound(model):
+    if about["format"] == 1:
+        categories, checked = STANDARD_CATEGORIES, []
+        tensors["gradient_sums"] = tensors.pop("firmness")
+    else:
+        categories, checked = tuple(about["categories"]), [about["categories"]]
+    model = Model(ModelInfo(**about["info"]), categories, about["suffixes"], Weights(**tensors))
+    if _checksum(model, *checked) != about["checksum"] or not _is_sound(model):
         raise ModelError(f"{path} is damaged: its weights don't match its checksum or each other")
     return model
 
@@ -79,14 +87,14 @@ def _tensor(data: memoryview, entry: dict[str, Any]) -> NDArray[Any]:
     return np.frombuffer(data[first:last], _TYPES[entry["dtype"]]).reshape(entry["shape"])
 
 
-def _checksum(model: Model) -> str:
+def _checksum(model: Model, *more: object) -> str:
     layout = [(tensor.dtype.str, tensor.shape) for tensor in model.weights]
-    return xxh3_64_hexdigest(json.dumps([model.version, asdict(model.info), layout]).encode())
+    return xxh3_64_hexdigest(json.dumps([model.version, asdict(model.info), layout, *more]).encode())
 
 
 def _is_sound(model: Model) -> bool:
-    """Whether every URL will get a score. The checksum only says that the file is as it was written."""
-    weights, categories = model.weights, len(CATEGORIES)
+    """Returns whether every URL will get a score. The checksum only says that the file is as it was written."""
+    weights, categories = model.weights, len(model.categories)
     (rows, width), (suffixes, units), sites = (
         weights.table.shape,
         weights.suffix.shape,
@@ -106,6 +114,8 @@ def _is_sound(model: Model) -> bool:
     ]
     return bool(
         [(tensor.dtype.str[1:], tensor.shape) for tensor in weights] == expected
+        and 0 < len({name.lower() for name in model.categories if name.isprintable()}) == categories
+        and categories <= MAX_MODEL_CATEGORIES
         and rows.bit_count() == 1
         and width % 4 == 0
         and max(model.suffixes.values(), default=0) < suffixes

@@ -28,8 +28,8 @@ _STRIDE = 256
 class Weights(NamedTuple):
     #: An embedding for each hashed n-gram. Column 0 is always ZERO, and so sums to what must be taken off.
     table: NDArray[np.uint8]
-    #: How firmly training settled each row of the table, on a log scale. Only further training reads it.
-    firmness: NDArray[np.uint8]
+    #: Each row's summed squared gradients, on a log scale. Further training moves a well-trained row less.
+    gradient_sums: NDArray[np.uint8]
     #: The size of each column's step, which `hidden` has in it already. For further training too.
     step: Floats
     #: For name, sub-domain and path: embedding by hidden unit.

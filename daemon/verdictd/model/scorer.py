@@ -3,22 +3,19 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64
 
-from verdictd.base.vocabulary import CATEGORIES
 from verdictd.model.network import Floats, Weights, embed, judge, log_odds, site_terms
 from verdictd.model.parts import NO_SITE, UNKNOWN_SUFFIX, cut
 from verdictd.urls.canonical import Url
 
 #: A score is 1 / (FLOOR + factor * odds ** power), so it stays below 1 even when rounded to four places.
 FLOOR = 1.0001
-_LEADS = np.eye(len(CATEGORIES), dtype=bool)
-_OTHERS = 1.0 - _LEADS
 # Keeps every power of the odds finite.
 _LEAST, _MOST = np.array(-100.0), np.array(100.0)
 
@@ -44,13 +41,10 @@ class Influence(NamedTuple):
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
     info: ModelInfo
+    #: These name the columns of its scores.
+    categories: tuple[str, ...]
     suffixes: Mapping[str, int]
-    #: The fields of `Weights`, by name.
-    tensors: Mapping[str, NDArray[Any]]
-
-    @cached_property
-    def weights(self) -> Weights:
-        return Weights(**self.tensors)
+    weights: Weights
 
     @cached_property
     def version(self) -> str:
@@ -78,7 +72,7 @@ class Model:
 
     def explain(self, url: Url, category: str) -> list[Influence]:
         """What leaving out each part of the URL would change, largest first."""
-        parts, column = cut([url], self.suffixes), CATEGORIES.index(category)
+        parts, column = cut([url], self.suffixes), self.categories.index(category)
         embedded = embed(self.weights, parts).repeat(5, 1)
         blank = embed(self.weights, parts._replace(names=[""], subs=[""], paths=[""]))
         embedded[range(3), range(3)] = blank[:, 0]
@@ -103,8 +97,15 @@ class Model:
 def event_odds(logits: Floats, tilt: NDArray[np.float64]) -> NDArray[np.float64]:
     """The odds of each column's event, from each category's log-odds against benign."""
     wide = logits.astype(np.float64)
-    leads = _LEADS.take((wide + tilt).argmax(1), 0)
+    same, different = _category_pairs(len(tilt))
+    leads = same.take((wide + tilt).argmax(1), 0)
     odds = np.exp(np.minimum(np.maximum(wide, _LEAST), _MOST))
-    others = odds @ _OTHERS
+    others = odds @ different
     result: NDArray[np.float64] = np.where(leads, odds + others, odds / (1 + others))
     return result
+
+
+@cache
+def _category_pairs(count: int) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
+    same = np.eye(count, dtype=bool)
+    return same, 1.0 - same

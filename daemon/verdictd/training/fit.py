@@ -49,7 +49,7 @@ def fit(
         suffixes, weights = dict(base.suffixes), _improved(base, train, random, progress)
     progress("Learning known sites", 1)
     info = ModelInfo(datetime.now(UTC).isoformat(timespec="seconds"), len(train), train.fingerprint, notes)
-    return Model(info, suffixes, weights._asdict())
+    return Model(info, CLASSES[1:], suffixes, weights)
 
 
 def _new(

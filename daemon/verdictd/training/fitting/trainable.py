@@ -14,7 +14,7 @@ _WIDTH, _SUFFIX_WIDTH = 32, 24
 #: The last third of the hidden units read the path.
 _PATH_SHARE = 3
 _FIRST_SQUARES = 0.5
-_FIRMNESS_A_DOUBLING = 8
+_STEPS_A_DOUBLING = 8
 
 
 @dataclass
@@ -48,7 +48,7 @@ class Trainable:
         units = len(weights.output)
         return cls(
             table=(weights.table.astype(np.float32) - ZERO) * weights.step,
-            squares=(_FIRST_SQUARES * np.exp2(weights.firmness / _FIRMNESS_A_DOUBLING)).astype(np.float32),
+            squares=(_FIRST_SQUARES * np.exp2(weights.gradient_sums / _STEPS_A_DOUBLING)).astype(np.float32),
             hidden=weights.hidden / weights.step[:, None],
             suffix=weights.suffix,
             spread=np.eye(units, dtype=np.float32),
@@ -63,7 +63,7 @@ class Trainable:
         categories = len(CATEGORIES)
         return Weights(
             table=(np.rint(self.table / step) + ZERO).astype(np.uint8),
-            firmness=self._firmness(),
+            gradient_sums=self._gradient_sums(),
             step=step,
             hidden=self.hidden * step[:, None],
             suffix=self.suffix @ self.spread + self.bias,
@@ -78,11 +78,11 @@ class Trainable:
         """`base` with these embeddings. Rounding is by chance, so many small changes still add up."""
         steps = self.table / base.step + random.uniform(-0.499, 0.499, self.table.shape)
         table = (np.rint(steps).clip(-ZERO, ZERO) + ZERO).astype(np.uint8)
-        return base._replace(table=table, firmness=self._firmness())
+        return base._replace(table=table, gradient_sums=self._gradient_sums())
 
-    def _firmness(self) -> NDArray[np.uint8]:
+    def _gradient_sums(self) -> NDArray[np.uint8]:
         doublings = np.log2(self.squares / _FIRST_SQUARES)
-        return np.asarray(np.rint(doublings * _FIRMNESS_A_DOUBLING).clip(0, 255), np.uint8)
+        return np.asarray(np.rint(doublings * _STEPS_A_DOUBLING).clip(0, 255), np.uint8)
 
 
 def keep_structure(hidden: Floats, spread: Floats, bias: Floats, output: Floats) -> None:
