@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,7 +11,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from verdictd.base.errors import UserError
-from verdictd.base.vocabulary import CLASSES
+from verdictd.base.vocabulary import CATEGORIES
 from verdictd.urls.canonical import Url, parse_url
 from verdictd.urls.sites import site_of
 
@@ -23,10 +23,18 @@ class TooFewLabelsError(UserError):
     """There is no row to work with."""
 
 
+def classes_for(labels: Iterable[str]) -> tuple[str, ...]:
+    """Returns "benign", the standard categories, and then any further ones of these labels, sorted."""
+    standard = ("benign", *CATEGORIES)
+    return (*standard, *sorted(set(labels) - set(standard)))
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
     urls: list[Url]
-    #: Indices into `CLASSES`.
+    #: "benign" comes first. A class may have no rows.
+    classes: tuple[str, ...]
+    #: Each row's class, as an index into `classes`.
     labels: NDArray[np.int8]
     #: The registrable domain. Rows of one site are not independent, so no split may part them.
     sites: list[str]
@@ -39,20 +47,22 @@ class Dataset:
 
     @classmethod
     def of(cls, rows: Iterable[tuple[str, str]], source: str = "") -> Self:
-        """From pairs of URL and label."""
-        pairs = [(parse_url(text), CLASSES.index(label)) for text, label in rows]
-        urls = [url for url, _ in pairs]
-        labels = np.array([label for _, label in pairs], np.int8)
-        return cls(
-            urls, labels, list(map(site_of, urls)), [source] * len(urls), np.zeros(len(urls), np.int32)
-        )
+        """Makes a data set of pairs of URL and label."""
+        pairs = list(rows)
+        urls = [parse_url(text) for text, _ in pairs]
+        classes = classes_for(label for _, label in pairs)
+        labels = np.array([classes.index(label) for _, label in pairs], np.int8)
+        sites = list(map(site_of, urls))
+        return cls(urls, classes, labels, sites, [source] * len(urls), np.zeros(len(urls), np.int32))
 
     @classmethod
     def joined(cls, parts: Sequence["Dataset"]) -> Self:
+        classes = classes_for(name for part in parts for name in part.classes)
         times = [part.times for part in parts if part.times is not None]
         return cls(
             [url for part in parts for url in part.urls],
-            np.concatenate([part.labels for part in parts]),
+            classes,
+            np.concatenate([part._labels_among(classes) for part in parts]),
             [site for part in parts for site in part.sites],
             [source for part in parts for source in part.sources],
             np.concatenate([part.ranks for part in parts]),
@@ -69,6 +79,7 @@ class Dataset:
         rows = chosen.tolist()
         return type(self)(
             [self.urls[row] for row in rows],
+            self.classes,
             self.labels[chosen],
             [self.sites[row] for row in rows],
             [self.sources[row] for row in rows],
@@ -76,13 +87,25 @@ class Dataset:
             None if self.times is None else self.times[chosen],
         )
 
+    def with_classes(self, classes: Sequence[str]) -> Self:
+        """Returns the rows of these classes, with labels that index them."""
+        labels = self._labels_among(classes)
+        data = replace(self, classes=tuple(classes), labels=labels)
+        return data if (labels >= 0).all() else data.take(labels >= 0)
+
+    def _labels_among(self, classes: Sequence[str]) -> NDArray[np.int8]:
+        """Returns each row's index into these classes, or -1 where its own is not among them."""
+        indices = [classes.index(name) if name in classes else -1 for name in self.classes]
+        return np.array(indices, np.int8)[self.labels]
+
     @property
     def counts(self) -> dict[str, int]:
         """How many rows each class has."""
-        return dict(zip(CLASSES, np.bincount(self.labels, minlength=len(CLASSES)).tolist(), strict=True))
+        counts = np.bincount(self.labels, minlength=len(self.classes))
+        return dict(zip(self.classes, counts.tolist(), strict=True))
 
     def site_count(self, label: str) -> int:
-        return len(np.unique(self.site_numbers[self.labels == CLASSES.index(label)]))
+        return len(np.unique(self.site_numbers[self.labels == self.classes.index(label)]))
 
     @cached_property
     def keys(self) -> NDArray[np.uint64]:
@@ -93,8 +116,11 @@ class Dataset:
     @cached_property
     def fingerprint(self) -> str:
         """Tells data sets apart by their keys and labels, whatever their order and file format."""
-        order = np.lexsort((self.labels, self.keys))
-        content = self.keys[order].astype("<u8").tobytes() + self.labels[order].tobytes()
+        classes = classes_for(name for name, rows in self.counts.items() if rows)
+        labels = self._labels_among(classes)
+        order = np.lexsort((labels, self.keys))
+        further = " ".join(classes[len(classes_for([])) :])
+        content = self.keys[order].astype("<u8").tobytes() + labels[order].tobytes() + further.encode()
         return hashlib.sha256(content).hexdigest()[:16]
 
     @cached_property

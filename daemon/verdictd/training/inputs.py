@@ -13,10 +13,9 @@ from sys import intern
 import numpy as np
 
 from verdictd.base.errors import UserError
-from verdictd.base.vocabulary import CLASSES
 from verdictd.lists.dialects import read_line
 from verdictd.lists.table import EXCEPTION
-from verdictd.training.dataset import Dataset
+from verdictd.training.dataset import Dataset, classes_for
 from verdictd.training.label_files import Row, read_labelled, text_lines
 from verdictd.urls.canonical import Url, parse_url
 from verdictd.urls.sites import site_of
@@ -24,7 +23,6 @@ from verdictd.urls.sites import site_of
 #: Is told what was left out, and why.
 Notice = Callable[[str], None]
 
-_CLASS_INDEX = {name: index for index, name in enumerate(CLASSES)}
 _RANK = re.compile(r"(\d{1,9}|\d{1,3}(?:[,. '\xa0\u202f]\d{3}){1,2})(?:[.,]0{1,2})?", re.A)
 _DATE_FORMS = (
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y"),
@@ -82,14 +80,14 @@ def _list_rows(path: Path, label: str, skipped: _Skipped) -> Iterator[Row]:
 
 def _collect(rows: Iterable[Row], origin: str, notice: Notice, timed: bool) -> Dataset:
     urls: list[Url] = []
-    sites, sources, labels, ranks, times = [], [], array("b"), array("i"), array("d")
+    sites, sources, names, ranks, times = [], [], [], array("i"), array("d")
     unsure, name = 0, Path(origin).name
     for row in rows:
-        if row.label not in _CLASS_INDEX:
+        if row.label == "unsure":
             unsure += 1
         else:
             urls.append(row.url)
-            labels.append(_CLASS_INDEX[row.label])
+            names.append(intern(row.label))
             sites.append(_site(row))
             sources.append(intern(row.source) or name)
             try:
@@ -101,7 +99,9 @@ def _collect(rows: Iterable[Row], origin: str, notice: Notice, timed: bool) -> D
     if unsure:
         notice(f"Rows of {origin} left out as `unsure`: {unsure:,}")
     when = np.array(times, np.float64) if timed else None
-    return Dataset(urls, np.array(labels, np.int8), sites, sources, np.array(ranks, np.int32), when)
+    classes = classes_for(names)
+    labels = np.array([classes.index(name) for name in names], np.int8)
+    return Dataset(urls, classes, labels, sites, sources, np.array(ranks, np.int32), when)
 
 
 def _site(row: Row) -> str:

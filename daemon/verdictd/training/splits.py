@@ -9,8 +9,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from verdictd.base.errors import UserError
-from verdictd.base.vocabulary import CLASSES
-from verdictd.training.dataset import MODEL_LABELLED, Dataset
+from verdictd.training.dataset import MODEL_LABELLED, Dataset, classes_for
 from verdictd.urls.sites import site_of
 from verdictd.urls.wrappers import labelled_url
 
@@ -47,9 +46,11 @@ def make_splits(
     data: Dataset, validation: Dataset | None = None, test: Dataset | None = None, *, by_time: bool = False
 ) -> Splits:
     """Holds out of `data` what is not given. With a validation split given, all of `data` is trained on."""
-    data = _fit_to_learn(data)
+    classes = classes_for(name for part in (data, validation, test) if part for name in part.classes)
+    data = _fit_to_learn(data.with_classes(classes))
+    test = test and test.with_classes(classes)
     if validation is not None:
-        return Splits(data, _fit_to_learn(validation), test)
+        return Splits(data, _fit_to_learn(validation.with_classes(classes)), test)
     places = _places_in_time(data) if by_time else _places_by_site(data)
     written = np.array([source == MODEL_LABELLED for source in data.sources], bool)
     parts = np.digitize(places, [1 - 2 * HELD_OUT, 1 - HELD_OUT])
@@ -89,7 +90,7 @@ def _fit_to_learn(data: Dataset) -> Dataset:
     urls, sites, rows = list(data.urls), list(data.sites), []
     for row, (url, label) in enumerate(zip(data.urls, data.labels.tolist(), strict=True)):
         with suppress(UserError):
-            if (meant := labelled_url(url, CLASSES[label])) is not url:
+            if (meant := labelled_url(url, data.classes[label])) is not url:
                 urls[row], sites[row] = meant, site_of(meant)
             if not meant.is_local:
                 rows.append(row)
