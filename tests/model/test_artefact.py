@@ -77,7 +77,7 @@ def test_a_later_format_is_named(path, monkeypatch):
         model = load_model(path)
         later.setattr(artefact, "FORMAT", 3)
         save_model(model, path)
-    with pytest.raises(ModelError, match="format 3; this release reads up to 2"):
+    with pytest.raises(ModelError, match="format 3; this release reads 1 and 2"):
         load_model(path)
 
 

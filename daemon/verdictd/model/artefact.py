@@ -22,7 +22,7 @@ from verdictd.model.network import LAST_KEY, Weights
 from verdictd.model.scorer import Model, ModelInfo
 
 SHIPPED = Path(__file__).with_name("shipped.safetensors")
-#: This stands for the tensors and for how `parts` and `grams` read a URL: a change to either needs a new number.
+#: A change to the tensors, or to how `parts` and `grams` read a URL, needs a new number.
 FORMAT = 2
 
 _KEY = "verdictd"
@@ -65,9 +65,7 @@ def _read(data: mmap.mmap, path: Path) -> Model:
     header = json.loads(data[8 : min(start, _MAX_HEADER_BYTES)])
     about = json.loads(header.pop("__metadata__")[_KEY])
     if about["format"] not in (1, FORMAT):
-        raise ModelError(
-            f"{path} is a model of format {about['format']!r}; this release reads up to {FORMAT}"
-        )
+        raise ModelError(f"{path} is a model of format {about['format']!r}; this release reads 1 and 2")
     tensors = {name: _tensor(memoryview(data)[start:], entry) for name, entry in header.items()}
     if about["format"] == 1:
         categories, checked = STANDARD_CATEGORIES, []
@@ -93,7 +91,7 @@ def _checksum(model: Model, *more: object) -> str:
 
 
 def _is_sound(model: Model) -> bool:
-    """Returns whether every URL will get a score. The checksum only says that the file is as it was written."""
+    """Returns whether every URL will get a score. A checksum only shows that nothing has changed."""
     weights, categories = model.weights, len(model.categories)
     (rows, width), (suffixes, units), sites = (
         weights.table.shape,
