@@ -16,11 +16,11 @@ import numpy as np
 from benchmarks.traffic import Population, Visitors
 from verdictd.base.state_folder import StateFolder
 from verdictd.base.vocabulary import CLASSES
-from verdictd.quality.maths.confusion import ANY, TARGETS, confusion_matrix, counts_of
+from verdictd.quality.maths.confusion import ANY, TARGETS, Confusion
 from verdictd.quality.maths.figures import RATIOS
 from verdictd.quality.maths.intervals import binomial_interval
+from verdictd.quality.maths.labels import LEVELS
 from verdictd.quality.maths.observer import Observer
-from verdictd.quality.maths.outcomes import LEVELS
 from verdictd.quality.tables.audit import add_tally, audit_sample, audit_traffic, label_items, offer_items
 from verdictd.quality.tables.evidence import OPEN_END, read_evidence
 from verdictd.store.database import Database
@@ -65,8 +65,8 @@ def simulate(database, population, days, runs):
         rows, evidence = audit(database, population, label_of, days, random)
 
         def counts(rows, level="block", target=ANY):
-            return counts_of(
-                confusion_matrix(population.actual[rows], population.predicted[level][rows]), target
+            return Confusion.of(CLASSES, population.actual[rows], population.predicted[level][rows]).counts(
+                target
             )
 
         for level in LEVELS:

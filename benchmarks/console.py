@@ -11,7 +11,7 @@ from verdictd.base.state_folder import StateFolder
 from verdictd.base.vocabulary import CATEGORIES
 from verdictd.engine.decisions import Served
 from verdictd.features.log.table import append_rows
-from verdictd.quality.maths.scores import Label
+from verdictd.quality.maths.labels import Label
 from verdictd.quality.tables.labels import put_labels
 from verdictd.store.database import Database
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from tests.support.daemon import RunningDaemon
 from verdictd.quality.maths.confusion import TARGETS
 from verdictd.quality.maths.figures import RATIOS
-from verdictd.quality.maths.outcomes import LEVELS
+from verdictd.quality.maths.labels import LEVELS
 from verdictd.training.label_files import read_labelled
 
 

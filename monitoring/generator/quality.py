@@ -2,7 +2,7 @@
 
 from monitoring.generator.panels import board, choice, dashed, graph, grid, matrix, number
 from verdictd.quality.maths.confusion import ANY, TARGETS
-from verdictd.quality.maths.outcomes import LEVELS, SOURCES, WINDOWS
+from verdictd.quality.maths.labels import LEVELS, SOURCES, WINDOWS
 
 PERIOD = ', source="$source", window="$window"'
 LEVEL = PERIOD + ', level="$level"'

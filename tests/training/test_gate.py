@@ -2,19 +2,20 @@ import numpy as np
 import pytest
 
 from verdictd.base.vocabulary import CATEGORIES
-from verdictd.quality.maths.shadow import Pair, ShadowEvidence, Trial
+from verdictd.quality.maths.confusion import Confusion
+from verdictd.quality.maths.shadow import LabelComparison, ShadowEvidence, VerdictPair
 from verdictd.training.gate import latency_check, quality_checks, shadow_checks, shortfalls
 from verdictd.training.margins import Margins
 
-ACTIVE = np.diag([10_000.0, 800, 800, 800, 800])
-ACTIVE[1:, 0] = 200
+ACTIVE = Confusion(("benign", *CATEGORIES), np.diag([10_000.0, 800, 800, 800, 800]))
+ACTIVE.cells[1:, 0] = 200
 
 
 def moved(actual, source, target, rows):
-    matrix = ACTIVE.copy()
+    matrix = ACTIVE.cells.copy()
     matrix[actual, source] -= rows
     matrix[actual, target] += rows
-    return matrix
+    return Confusion(ACTIVE.classes, matrix)
 
 
 def failed(checks):
@@ -55,8 +56,8 @@ def test_shortfalls_say_how_many_more_are_needed():
 
 def test_shadow_evidence_counts_once_there_is_enough():
     def evidence(decisions, labels):
-        traffic = {Pair("ALLOW", "ALLOW"): 99.0, Pair("ALLOW", "BLOCK"): 1.0}
-        trial = Trial(labels, {"block": ACTIVE}, {"block": moved(1, 1, 0, 400)})
+        traffic = {VerdictPair("ALLOW", "ALLOW"): 99.0, VerdictPair("ALLOW", "BLOCK"): 1.0}
+        trial = LabelComparison(labels, {"block": ACTIVE}, {"block": moved(1, 1, 0, 400)})
         return ShadowEvidence("new", "old", decisions, traffic, {"audit": trial})
 
     assert shadow_checks(evidence(999, 99), Margins()) == []

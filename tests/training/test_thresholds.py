@@ -5,7 +5,7 @@ import pytest
 
 from verdictd.base.vocabulary import CATEGORIES, CLASSES
 from verdictd.policy.profile import Profile, Treatment
-from verdictd.quality.maths.confusion import confusion_matrix, counts_of
+from verdictd.quality.maths.confusion import Confusion
 from verdictd.training.thresholds import Sample, least_cost, precision_floor, recall_floor, search
 
 CURRENT = dict.fromkeys(CATEGORIES, 0.85)
@@ -21,7 +21,7 @@ def sample(seed, rows=4000):
 def matrix(data, thresholds):
     profile = Profile(treatments={name: Treatment(block=at, warn=at) for name, at in thresholds.items()})
     predicted = [CLASSES.index(profile.judge(row)[1] or "benign") for row in data.scores.tolist()]
-    return confusion_matrix(data.labels, predicted)
+    return Confusion.of(CLASSES, data.labels, predicted)
 
 
 def found(data, goal):
@@ -31,7 +31,7 @@ def found(data, goal):
 @pytest.mark.parametrize(("figure", "goal"), [("precision", precision_floor), ("recall", recall_floor)])
 def test_a_floor_holds_on_new_rows_without_much_to_spare(figure, goal):
     fresh = matrix(sample(1, 20_000), found(sample(0), goal(0.85)))
-    assert all(0.85 <= getattr(counts_of(fresh, name), figure) < 0.93 for name in CATEGORIES)
+    assert all(0.85 <= getattr(fresh.counts(name), figure) < 0.93 for name in CATEGORIES)
 
 
 def test_rare_harm_needs_a_higher_threshold_for_the_same_precision():

@@ -34,8 +34,7 @@ def command(
 ) -> None:
     """Write a period's precision, recall, worst errors and changes as HTML and CSV."""
     from verdictd.policy.times import parse_moment, parse_zone
-    from verdictd.quality.report.files import write_report
-    from verdictd.quality.report.period import Report, local_time
+    from verdictd.quality.report import Report, local_time, write_report
     from verdictd.store.database import Database
 
     zone = parse_zone(timezone) if timezone else None

@@ -6,7 +6,7 @@ from typing import Any
 from verdictd.base.vocabulary import CLASSES, LABELS
 from verdictd.quality.maths.confusion import TARGETS, Counts
 from verdictd.quality.maths.figures import RATIOS, SPLITS, Evidence, Figure
-from verdictd.quality.maths.outcomes import LEVELS, SOURCES, STANDINGS, WINDOWS, Source
+from verdictd.quality.maths.labels import LEVELS, SOURCES, STANDINGS, WINDOWS, Source
 from verdictd.quality.maths.shadow import ShadowEvidence
 from verdictd.quality.readings import Readings
 
@@ -41,7 +41,7 @@ def _evidence(evidence: Evidence) -> Json:
         **{
             name: {
                 "categories": {target: _figure(figure) for target, figure in level.figures.items()},
-                "confusion": level.confusion.tolist(),
+                "confusion": level.confusion.cells.tolist(),
                 **level.summaries,
             }
             for name, level in evidence.levels.items()

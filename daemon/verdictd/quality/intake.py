@@ -10,8 +10,7 @@ from verdictd.base.vocabulary import LABELS, MAX_BATCH_ITEMS
 from verdictd.engine.deciding import Snapshot, decide_top_level
 from verdictd.engine.decisions import Decision, Served
 from verdictd.engine.receipts import Receipts
-from verdictd.quality.maths.outcomes import Source
-from verdictd.quality.maths.scores import Label
+from verdictd.quality.maths.labels import Label, Source
 from verdictd.quality.tables import audit
 from verdictd.quality.tables.labels import key_of_id, key_of_url, put_labels
 from verdictd.store.database import Database

@@ -12,7 +12,7 @@ from verdictd.base.vocabulary import CLASSES
 from verdictd.quality.maths.confusion import TARGETS, Counts
 from verdictd.quality.maths.drift import Drift
 from verdictd.quality.maths.figures import RATIOS, Evidence, Ratio
-from verdictd.quality.maths.outcomes import LEVELS, STANDINGS
+from verdictd.quality.maths.labels import LEVELS, STANDINGS
 from verdictd.quality.maths.shadow import ShadowEvidence
 from verdictd.quality.readings import Readings
 
@@ -90,7 +90,7 @@ def _of_evidence(evidence: Evidence, period: dict[str, str]) -> Iterator[_Sample
         where = {**period, "level": name}
         for summary, value in level.summaries.items():
             yield summary, where, value
-        for actual, row in zip(CLASSES, level.confusion.tolist(), strict=True):
+        for actual, row in zip(CLASSES, level.confusion.cells.tolist(), strict=True):
             for predicted, value in zip(CLASSES, row, strict=True):
                 yield "confusion", {**where, "actual": actual, "predicted": predicted}, value
         for target, figure in level.figures.items():

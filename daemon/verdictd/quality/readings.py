@@ -16,9 +16,8 @@ from verdictd.quality.intake import REVISIONS
 from verdictd.quality.maths.confusion import TARGETS
 from verdictd.quality.maths.drift import Drift
 from verdictd.quality.maths.figures import Evidence
-from verdictd.quality.maths.outcomes import SOURCES, WINDOWS, Source
+from verdictd.quality.maths.labels import SOURCES, WINDOWS, LabelledScores, Source
 from verdictd.quality.maths.sampling import HOUR
-from verdictd.quality.maths.scores import LabelledScores
 from verdictd.quality.maths.shadow import ShadowEvidence, compare_labelled
 from verdictd.quality.tables.audit import count_waiting, last_audit_label_time
 from verdictd.quality.tables.drift import read_drift

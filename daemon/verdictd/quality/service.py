@@ -15,9 +15,8 @@ from verdictd.engine.receipts import Receipts
 from verdictd.model.scorer import Model
 from verdictd.quality.intake import QUALITY_LOCK, take_labels
 from verdictd.quality.maths.figures import Evidence
+from verdictd.quality.maths.labels import WINDOWS, LabelledScores, Source
 from verdictd.quality.maths.observer import Drained
-from verdictd.quality.maths.outcomes import WINDOWS, Source
-from verdictd.quality.maths.scores import LabelledScores
 from verdictd.quality.metrics import families
 from verdictd.quality.readings import Readings
 from verdictd.quality.recorder import Recorder

@@ -20,7 +20,7 @@ history = sa.Table(
 )
 
 
-class Change(NamedTuple):
+class HistoryEntry(NamedTuple):
     at: float
     actor: str
     kind: Kind
@@ -34,7 +34,9 @@ def record_change(connection: sa.Connection, actor: str, kind: Kind, summary: st
 
 def changes(
     connection: sa.Connection, start: float = 0, end: float = float("inf"), limit: int | None = None
-) -> list[Change]:
+) -> list[HistoryEntry]:
     """Newest first."""
-    query = sa.select(*history.c[Change._fields]).where(history.c.at >= start, history.c.at < end)
-    return [Change(*row) for row in connection.execute(query.order_by(history.c.id.desc()).limit(limit))]
+    query = sa.select(*history.c[HistoryEntry._fields]).where(history.c.at >= start, history.c.at < end)
+    return [
+        HistoryEntry(*row) for row in connection.execute(query.order_by(history.c.id.desc()).limit(limit))
+    ]

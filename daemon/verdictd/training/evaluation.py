@@ -158,7 +158,7 @@ def evaluate(judged: Judged, data_name: str, harm_share: float) -> Evaluation:
             level: Figures.of(data.labels, judged.predicted(level), sites, harm_share) for level in LEVELS
         },
         curves={
-            name: Curves.of(Curve.of(members(name)[data.labels], values))
+            name: Curves.of(Curve.of(members(CLASSES, name)[data.labels], values))
             for name, values in (scores | {ANY: judged.top_scores}).items()
         },
         calibration=Calibration.of(harmful, probabilities, judged.top_scores, sites),

@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verdictd.base.vocabulary import CATEGORIES, CLASSES
-from verdictd.quality.maths import confusion
-from verdictd.quality.maths.confusion import ANY, members, ratio
+from verdictd.quality.maths.confusion import ANY, Confusion, members, ratio
 from verdictd.quality.maths.intervals import Estimate, binomial_interval
 
 Mask = NDArray[np.bool_]
@@ -84,19 +83,21 @@ class Figures:
     def of(
         cls, actual: NDArray[np.int8], predicted: NDArray[np.int8], sites: Sites, harm_share: float
     ) -> Self:
-        matrix, refused, good = confusion.confusion_matrix(actual, predicted), predicted > 0, actual == 0
+        matrix, refused, good = Confusion.of(CLASSES, actual, predicted), predicted > 0, actual == 0
         classes = {
-            name: ClassFigures.of(members(name)[actual], members(name)[predicted], refused, sites)
+            name: ClassFigures.of(
+                members(CLASSES, name)[actual], members(CLASSES, name)[predicted], refused, sites
+            )
             for name in (*CLASSES, ANY)
         }
         present = [classes[name] for name in CATEGORIES if classes[name].support]
         recall, wrong = classes[ANY].recall, classes[ANY].false_positive_rate
         bounds = (recall.value, wrong.value), (recall.low, wrong.high), (recall.high, wrong.low)
         return cls(
-            accuracy=confusion.accuracy(matrix),
+            accuracy=matrix.accuracy,
             always_benign_accuracy=float(good.mean()),
-            macro_f1=confusion.macro_f1(matrix),
-            weighted_f1=confusion.weighted_f1(matrix),
+            macro_f1=matrix.macro_f1,
+            weighted_f1=matrix.weighted_f1,
             mean_recall=ratio(math.fsum(each.caught.value for each in present), len(present)),
             mean_strict_recall=ratio(math.fsum(each.recall.value for each in present), len(present)),
             good_sites_refused=binomial_interval(
@@ -104,5 +105,5 @@ class Figures:
             ),
             precision_at_harm_share=Estimate(*(restated_precision(*pair, harm_share) for pair in bounds)),
             classes=classes,
-            confusion=matrix.astype(int).tolist(),
+            confusion=matrix.cells.astype(int).tolist(),
         )

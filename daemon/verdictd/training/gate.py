@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from verdictd.base.vocabulary import CLASSES
-from verdictd.quality.maths.confusion import ANY, Matrix, counts_of, ratio
+from verdictd.quality.maths.confusion import ANY, Confusion, ratio
 from verdictd.quality.maths.shadow import ShadowEvidence
 from verdictd.training.margins import Margins
 
@@ -32,16 +31,16 @@ class Check:
 
 
 def quality_checks(
-    active: Matrix, candidate: Matrix, level: str, categories: Sequence[str], margins: Margins
+    active: Confusion, candidate: Confusion, level: str, categories: Sequence[str], margins: Margins
 ) -> list[Check]:
     """Precision is strict. Recall counts a refusal under any category, since that is what protects."""
     at = f"at {level.upper()}"
-    before, after = (counts_of(matrix, ANY).false_positive_rate for matrix in (active, candidate))
+    before, after = (matrix.counts(ANY).false_positive_rate for matrix in (active, candidate))
     rise = margins.false_positives if level == "block" else margins.false_warnings
     checks = [Check(f"false-positive rate {at}", before, after, before + rise, "share")]
     for target in (ANY, *categories):
         name = "overall" if target == ANY else target
-        before, after = (counts_of(matrix, target).precision for matrix in (active, candidate))
+        before, after = (matrix.counts(target).precision for matrix in (active, candidate))
         checks.append(Check(f"{name} precision {at}", before, after, before - margins.precision, "ratio"))
         before, after = (_caught(matrix, target) for matrix in (active, candidate))
         checks.append(Check(f"{name} recall {at}", before, after, before - margins.recall, "ratio"))
@@ -78,8 +77,8 @@ def shortfalls(sites: Mapping[str, int], margins: Margins) -> list[str]:
     ]
 
 
-def _caught(matrix: Matrix, target: str) -> float:
+def _caught(matrix: Confusion, target: str) -> float:
     if target == ANY:
-        return counts_of(matrix, ANY).recall
-    row = matrix[CLASSES.index(target)]
+        return matrix.counts(ANY).recall
+    row = matrix.cells[matrix.classes.index(target)]
     return ratio(float(row[1:].sum()), float(row.sum()))

@@ -16,7 +16,7 @@ from verdictd.model.scorer import Model
 from verdictd.policy.profile import Profile
 from verdictd.policy.requests import Request
 from verdictd.policy.rules import Policy
-from verdictd.quality.maths.confusion import Matrix, confusion_matrix
+from verdictd.quality.maths.confusion import Confusion
 from verdictd.training.dataset import MODEL_LABELLED, Dataset, TooFewLabelsError
 from verdictd.training.inputs import Notice
 from verdictd.training.scorecard import Scorecard
@@ -48,8 +48,8 @@ class Judged:
     def predicted(self, level: Level) -> NDArray[np.int8]:
         return np.where(self.verdicts >= VERDICTS.index(level.upper()), self.categories, np.int8(0))
 
-    def matrix(self, level: Level) -> Matrix:
-        return confusion_matrix(self.data.labels, self.predicted(level))
+    def matrix(self, level: Level) -> Confusion:
+        return Confusion.of(CLASSES, self.data.labels, self.predicted(level))
 
     @property
     def enabled(self) -> tuple[str, ...]:
@@ -62,7 +62,7 @@ class Judged:
         return top
 
     def scorecard(self, data_name: str, microseconds: float) -> Scorecard:
-        version, confusion = self.snapshot.model.version, self.matrix("block").astype(int).tolist()
+        version, confusion = self.snapshot.model.version, self.matrix("block").cells.astype(int).tolist()
         return Scorecard(version, time.time(), data_name, self.data.fingerprint, confusion, microseconds)
 
 

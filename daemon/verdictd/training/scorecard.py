@@ -9,7 +9,7 @@ import orjson
 
 from verdictd.base.files import replacing
 from verdictd.base.vocabulary import CATEGORIES, CLASSES
-from verdictd.quality.maths.confusion import ANY, Matrix, accuracy, counts_of, macro_f1
+from verdictd.quality.maths.confusion import ANY, Confusion
 
 _FORMAT = 1
 
@@ -26,32 +26,32 @@ class Scorecard:
     microseconds: float
 
     @property
-    def matrix(self) -> Matrix:
-        return np.array(self.confusion, np.float64).reshape(len(CLASSES), len(CLASSES))
+    def matrix(self) -> Confusion:
+        return Confusion(CLASSES, np.array(self.confusion, np.float64))
 
     @property
     def rows(self) -> int:
-        return int(self.matrix.sum())
+        return int(self.matrix.cells.sum())
 
     @property
     def accuracy(self) -> float:
-        return accuracy(self.matrix)
+        return self.matrix.accuracy
 
     @property
     def macro_f1(self) -> float:
-        return macro_f1(self.matrix)
+        return self.matrix.macro_f1
 
     @property
     def false_positive_rate(self) -> float:
-        return counts_of(self.matrix, ANY).false_positive_rate
+        return self.matrix.counts(ANY).false_positive_rate
 
     @property
     def precision(self) -> dict[str, float]:
-        return {name: counts_of(self.matrix, name).precision for name in CATEGORIES}
+        return {name: self.matrix.counts(name).precision for name in CATEGORIES}
 
     @property
     def recall(self) -> dict[str, float]:
-        return {name: counts_of(self.matrix, name).recall for name in CATEGORIES}
+        return {name: self.matrix.counts(name).recall for name in CATEGORIES}
 
     def to_json(self) -> str:
         return orjson.dumps({"format": _FORMAT, **vars(self)}).decode()

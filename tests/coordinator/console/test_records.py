@@ -12,13 +12,15 @@ from verdictd.coordinator.console.rendering import Renderer
 from verdictd.features.models.registry import ModelVersion
 from verdictd.model.artefact import SHIPPED, load_model, save_model
 from verdictd.policy.loader import load_policy
+from verdictd.quality.maths.confusion import Confusion
 from verdictd.quality.maths.drift import Drift
 from verdictd.quality.maths.figures import Evidence
-from verdictd.quality.maths.shadow import Pair, ShadowEvidence, Trial
+from verdictd.quality.maths.shadow import LabelComparison, ShadowEvidence, VerdictPair
 from verdictd.store.database import Database
 from verdictd.store.history import record_change
 from verdictd.training.scorecard import Scorecard
 
+CLASSES = "benign", "phishing", "malware", "adult", "gambling"
 #: One good site in ten is blocked, and nothing else is wrong.
 CONFUSION = np.diag([9, 1, 1, 1, 1]) + np.diag([1, 0, 0, 0], 1)
 
@@ -35,8 +37,10 @@ def rendered(template, **context):
 
 def test_a_scorecard_and_a_shadow():
     card = Scorecard("new", 0, "week.csv", "", CONFUSION.tolist(), 1)
-    trial = Trial(14, {"block": np.eye(5)}, {"block": CONFUSION})
-    traffic = {Pair("ALLOW", "ALLOW"): 3, Pair("ALLOW", "BLOCK"): 1}
+    trial = LabelComparison(
+        14, {"block": Confusion(CLASSES, np.eye(5))}, {"block": Confusion(CLASSES, CONFUSION)}
+    )
+    traffic = {VerdictPair("ALLOW", "ALLOW"): 3, VerdictPair("ALLOW", "BLOCK"): 1}
     page = rendered(
         "models.html",
         versions=[ModelVersion("new", "shadow", 0, "trained", "2027-01-01", 5, "", "", card)],

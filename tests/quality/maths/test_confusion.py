@@ -7,15 +7,7 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from verdictd.base.vocabulary import CLASSES
-from verdictd.quality.maths.confusion import (
-    ANY,
-    TARGETS,
-    accuracy,
-    confusion_matrix,
-    counts_of,
-    macro_f1,
-    weighted_f1,
-)
+from verdictd.quality.maths.confusion import ANY, TARGETS, Confusion
 
 pytestmark = pytest.mark.filterwarnings("ignore:A single label was found")
 
@@ -34,19 +26,19 @@ def close(value):
 @given(rows)
 def test_the_matrix_and_its_means_equal_scikit_learns(rows):
     actual, predicted, weights = zip(*rows, strict=True)
-    matrix = confusion_matrix(actual, predicted, weights)
+    matrix = Confusion.of(CLASSES, actual, predicted, weights)
     given = {"y_true": actual, "y_pred": predicted, "sample_weight": weights}
-    assert matrix == close(metrics.confusion_matrix(**given, labels=range(5)))
-    assert accuracy(matrix) == close(metrics.accuracy_score(**given))
-    assert macro_f1(matrix) == close(metrics.f1_score(**given, average="macro"))
-    assert weighted_f1(matrix) == close(metrics.f1_score(**given, average="weighted"))
+    assert matrix.cells == close(metrics.confusion_matrix(**given, labels=range(5)))
+    assert matrix.accuracy == close(metrics.accuracy_score(**given))
+    assert matrix.macro_f1 == close(metrics.f1_score(**given, average="macro"))
+    assert matrix.weighted_f1 == close(metrics.f1_score(**given, average="weighted"))
 
 
 @settings(max_examples=60)
 @given(rows, st.sampled_from(TARGETS))
 def test_each_targets_ratios_equal_scikit_learns(rows, target):
     actual, predicted, weights = map(np.array, zip(*rows, strict=True))
-    counts = counts_of(confusion_matrix(actual, predicted, weights), target)
+    counts = Confusion.of(CLASSES, actual, predicted, weights).counts(target)
     sides = [side > 0 if target == ANY else side == CLASSES.index(target) for side in (actual, predicted)]
     precision, recall, f1, _ = metrics.precision_recall_fscore_support(
         *sides, labels=[True, False], sample_weight=weights, average=None, zero_division=np.nan
@@ -56,7 +48,7 @@ def test_each_targets_ratios_equal_scikit_learns(rows, target):
 
 
 def test_no_labels_leave_every_ratio_undefined():
-    matrix = confusion_matrix([], [])
-    counts = counts_of(matrix, ANY)
+    matrix = Confusion.of(CLASSES, [], [])
+    counts = matrix.counts(ANY)
     ratios = counts.precision, counts.recall, counts.false_positive_rate, counts.f1
-    assert all(map(math.isnan, (*ratios, accuracy(matrix), macro_f1(matrix), weighted_f1(matrix))))
+    assert all(map(math.isnan, (*ratios, matrix.accuracy, matrix.macro_f1, matrix.weighted_f1)))

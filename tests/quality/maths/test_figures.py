@@ -9,13 +9,13 @@ from sklearn import metrics
 from verdictd.base.vocabulary import CATEGORIES, CLASSES, VERDICTS
 from verdictd.engine.decisions import Served
 from verdictd.quality.maths.figures import Evidence
-from verdictd.quality.maths.outcomes import LEVELS, Outcome
-from verdictd.quality.maths.weights import Weighting
+from verdictd.quality.maths.labels import LEVELS, LabelledVerdict
+from verdictd.quality.maths.sampling import Weighting
 
 
 def outcome(label, verdict, category=None, reason="model", enabled=CATEGORIES):
     category = None if verdict == "ALLOW" else category
-    return Outcome.of(label, Served(0, verdict, category, reason, None, "m", None, enabled))
+    return LabelledVerdict.of(label, Served(0, verdict, category, reason, None, "m", None, enabled))
 
 
 rows = st.lists(
@@ -72,7 +72,7 @@ def test_the_wrong_category_is_a_miss_for_its_class_and_a_hit_for_any():
 )
 def test_a_verdict_that_the_policy_asked_for_is_in_no_ratio(found, standing):
     assert found.standing == standing
-    assert Evidence.counted({found: 1}).levels["warn"].confusion.sum() == (standing == "counted")
+    assert Evidence.counted({found: 1}).levels["warn"].confusion.cells.sum() == (standing == "counted")
 
 
 def test_with_no_label_on_allowed_traffic_the_audit_gives_precision_alone():

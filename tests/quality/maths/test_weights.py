@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from verdictd.quality.maths.weights import stratum_weights, weigh
+from verdictd.quality.maths.sampling import stratum_weights, weigh
 
 
 @given(st.sets(st.integers(100, 999), min_size=1))

@@ -1,9 +1,9 @@
 import random
 
-from verdictd.quality.maths.outcomes import Outcome
+from verdictd.quality.maths.labels import LabelledVerdict
 from verdictd.quality.tables.label_counts import change_counts, count_labels
 
-OUTCOME = Outcome("benign", "counted", "ALLOW", "", "model", "", "m")
+OUTCOME = LabelledVerdict("benign", "counted", "ALLOW", "", "model", "", "m")
 
 
 def test_any_period_adds_up_to_its_minutes(database):

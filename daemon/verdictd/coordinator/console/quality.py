@@ -13,7 +13,7 @@ from verdictd.coordinator.console.visit import Visit, needs
 from verdictd.coordinator.console.what_if import thresholds_of, what_if
 from verdictd.quality.maths.confusion import ANY
 from verdictd.quality.maths.figures import ENOUGH_LABELS
-from verdictd.quality.maths.outcomes import LEVELS, WINDOWS, Source
+from verdictd.quality.maths.labels import LEVELS, WINDOWS, Source
 
 routes = web.RouteTableDef()
 

@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 
 from verdictd.base.vocabulary import CATEGORIES, CLASSES
 from verdictd.policy.profile import Profile
-from verdictd.quality.maths.confusion import ANY, Counts, confusion_matrix, counts_of
+from verdictd.quality.maths.confusion import ANY, Confusion, Counts
 from verdictd.quality.maths.figures import Evidence
-from verdictd.quality.maths.outcomes import LEVELS, Source
-from verdictd.quality.maths.scores import Label, LabelledScores
+from verdictd.quality.maths.labels import LEVELS, Label, LabelledScores, Source
 from verdictd.quality.service import QualityService
 
 _MOST_EXAMPLES = 4
@@ -78,7 +77,7 @@ def what_if(labelled: LabelledScores, profile: Profile, level: str, target: str,
                     Shift(harmful, flagged, weight, len(rows), [*examples.values()][:_MOST_EXAMPLES])
                 )
     sides = (now, labelled.weights), (then, labelled.weights), (then, None)
-    before, after, raw = (counts_of(confusion_matrix(labelled.actual, *side), target) for side in sides)
+    before, after, raw = (Confusion.of(CLASSES, labelled.actual, *side).counts(target) for side in sides)
     return WhatIf(before, after, raw, shifts)
 
 

@@ -1,21 +1,18 @@
-"""The confusion matrix, and every ratio that follows from it. An undefined ratio is NaN, never 0.
-
-Rows are the actual class and columns the predicted one, both in the order of `CLASSES`. Cells may be weights.
-"""
+"""This module holds the confusion matrix and the ratios that follow from it. An undefined ratio is NaN."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from verdictd.base.vocabulary import CATEGORIES, CLASSES
+from verdictd.base.vocabulary import CATEGORIES
 
-Matrix = NDArray[np.float64]
-
-#: Harmful against benign, whichever the category.
+BENIGN = "benign"
+#: This target is harmful against benign, whichever the category.
 ANY = "any"
-#: Everything that has a precision and a recall of its own.
 TARGETS = (*CATEGORIES, ANY)
 
 
@@ -24,7 +21,7 @@ def ratio(part: float, whole: float) -> float:
 
 
 class Counts(NamedTuple):
-    """One class against all the others."""
+    """These count one class against all the others."""
 
     tp: float
     fp: float
@@ -48,40 +45,58 @@ class Counts(NamedTuple):
         return ratio(2 * self.tp, 2 * self.tp + self.fp + self.fn)
 
 
-def confusion_matrix(actual: ArrayLike, predicted: ArrayLike, weights: ArrayLike | None = None) -> Matrix:
-    """`actual` and `predicted` are indexes into `CLASSES`."""
-    size = len(CLASSES)
-    cells = np.asarray(actual, np.intp) * size + np.asarray(predicted, np.intp)
-    return np.bincount(cells, weights, size * size).astype(np.float64).reshape(size, size)
+def members(classes: Sequence[str], target: str) -> NDArray[np.bool_]:
+    """Returns which of `classes` count as `target`, which is a class or `ANY`."""
+    return np.array([name != BENIGN if target == ANY else name == target for name in classes], bool)
 
 
-def members(target: str) -> NDArray[np.bool_]:
-    """Which of `CLASSES` count as `target`, which is a class or `ANY`."""
-    return np.array([name != "benign" if target == ANY else name == target for name in CLASSES])
+@dataclass(frozen=True, eq=False)
+class Confusion:
+    """Rows are the actual class and columns the predicted one. Cells may be weights."""
 
+    #: The first is `BENIGN`.
+    classes: tuple[str, ...]
+    cells: NDArray[np.float64]
 
-def counts_of(matrix: Matrix, target: str) -> Counts:
-    inside = members(target)
-    sides = np.array([inside, ~inside], np.float64)
-    (tp, fn), (fp, tn) = (sides @ matrix @ sides.T).tolist()
-    return Counts(tp, fp, fn, tn)
+    @classmethod
+    def of(
+        cls, classes: Sequence[str], actual: ArrayLike, predicted: ArrayLike, weights: ArrayLike | None = None
+    ) -> Self:
+        """`actual` and `predicted` are indexes into `classes`."""
+        size = len(classes)
+        places = np.asarray(actual, np.intp) * size + np.asarray(predicted, np.intp)
+        return cls(tuple(classes), np.bincount(places, weights, size**2).astype(float).reshape(size, size))
 
+    @property
+    def categories(self) -> tuple[str, ...]:
+        return self.classes[1:]
 
-def accuracy(matrix: Matrix) -> float:
-    return ratio(float(matrix.trace()), float(matrix.sum()))
+    @property
+    def targets(self) -> tuple[str, ...]:
+        """Returns everything that has a precision and a recall of its own."""
+        return *self.categories, ANY
 
+    def counts(self, target: str) -> Counts:
+        inside = members(self.classes, target)
+        sides = np.array([inside, ~inside], np.float64)
+        (tp, fn), (fp, tn) = (sides @ self.cells @ sides.T).tolist()
+        return Counts(tp, fp, fn, tn)
 
-def macro_f1(matrix: Matrix) -> float:
-    """The mean F1 of the classes, `benign` included, that were labelled or predicted at all."""
-    return _mean_f1(matrix, (matrix.sum(0) + matrix.sum(1) > 0).astype(np.float64))
+    @property
+    def accuracy(self) -> float:
+        return ratio(float(self.cells.trace()), float(self.cells.sum()))
 
+    @property
+    def macro_f1(self) -> float:
+        """Returns the mean F1 of the classes, `benign` included, that were labelled or predicted at all."""
+        return self._mean_f1(np.sign(self.cells.sum(0) + self.cells.sum(1)))
 
-def weighted_f1(matrix: Matrix) -> float:
-    """The mean F1 of the classes, each weighted by its labels."""
-    return _mean_f1(matrix, matrix.sum(1))
+    @property
+    def weighted_f1(self) -> float:
+        """Returns the mean F1 of the classes, each weighted by its labels."""
+        return self._mean_f1(self.cells.sum(1))
 
-
-def _mean_f1(matrix: Matrix, weights: NDArray[np.float64]) -> float:
-    used = weights > 0
-    f1 = 2 * matrix.diagonal()[used] / (matrix.sum(0) + matrix.sum(1))[used]
-    return ratio(float(f1 @ weights[used]), float(weights.sum()))
+    def _mean_f1(self, weights: NDArray[np.float64]) -> float:
+        used = weights > 0
+        f1 = 2 * self.cells.diagonal()[used] / (self.cells.sum(0) + self.cells.sum(1))[used]
+        return ratio(float(f1 @ weights[used]), float(weights.sum()))

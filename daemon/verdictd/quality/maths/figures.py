@@ -13,19 +13,15 @@ from verdictd.base.vocabulary import CLASSES, VERDICTS
 from verdictd.quality.maths.confusion import (
     ANY,
     TARGETS,
+    Confusion,
     Counts,
-    Matrix,
-    accuracy,
-    counts_of,
-    macro_f1,
-    weighted_f1,
 )
-from verdictd.quality.maths.intervals import Estimate, Mass, binomial_interval, weighted_interval
-from verdictd.quality.maths.outcomes import COUNTED, LEVELS, Outcome
-from verdictd.quality.maths.weights import Weighting
+from verdictd.quality.maths.intervals import Estimate, WeightSum, binomial_interval, weighted_interval
+from verdictd.quality.maths.labels import COUNTED, LEVELS, LabelledVerdict
+from verdictd.quality.maths.sampling import Weighting
 
 RATIOS = ("precision", "recall", "false_positive_rate")
-SUMMARIES = {"accuracy": accuracy, "macro_f1": macro_f1, "weighted_f1": weighted_f1}
+SUMMARIES = ("accuracy", "macro_f1", "weighted_f1")
 SPLITS = ("reason", "feed", "model")
 
 #: A ratio that rests on fewer labels than this is too thin to show to people.
@@ -58,8 +54,8 @@ class Figure(NamedTuple):
     f1: float
 
 
-class Level(NamedTuple):
-    confusion: Matrix
+class LevelFigures(NamedTuple):
+    confusion: Confusion
     #: By the names in `SUMMARIES`.
     summaries: dict[str, float]
     #: By the names in `TARGETS`.
@@ -71,18 +67,18 @@ class Evidence:
     """One source's labels in one period."""
 
     #: Each outcome with its labels, their weights summed, and their squared weights summed.
-    outcomes: Mapping[Outcome, tuple[int, float, float]]
+    outcomes: Mapping[LabelledVerdict, tuple[int, float, float]]
     #: As in `Weighting`. None where labels are unweighted.
     next_weights: Mapping[str, float] | None = None
     unlabelled: frozenset[str] = field(default_factory=frozenset)
 
     @classmethod
-    def counted(cls, counts: Mapping[Outcome, int]) -> Self:
+    def counted(cls, counts: Mapping[LabelledVerdict, int]) -> Self:
         return cls({outcome: (count, count, count) for outcome, count in counts.items()})
 
     @classmethod
-    def weighted(cls, outcomes: Iterable[Outcome], weighting: Weighting) -> Self:
-        sums: dict[Outcome, tuple[int, float, float]] = {}
+    def weighted(cls, outcomes: Iterable[LabelledVerdict], weighting: Weighting) -> Self:
+        sums: dict[LabelledVerdict, tuple[int, float, float]] = {}
         for outcome, weight in zip(outcomes, weighting.weights.tolist(), strict=True):
             labels, total, squares = sums.get(outcome, (0, 0.0, 0.0))
             sums[outcome] = labels + 1, total + weight, squares + weight**2
@@ -94,7 +90,7 @@ class Evidence:
         return sum(sums[0] for sums in self.outcomes.values())
 
     def labels_by(self, part: str) -> Counter[str]:
-        """`part` is a field of `Outcome`, such as `standing`."""
+        """`part` is a field of `LabelledVerdict`, such as `standing`."""
         counts: Counter[str] = Counter()
         for outcome, sums in self.outcomes.items():
             counts[getattr(outcome, part)] += sums[0]
@@ -109,21 +105,21 @@ class Evidence:
         }
 
     @cached_property
-    def levels(self) -> dict[str, Level]:
+    def levels(self) -> dict[str, LevelFigures]:
         return {level: self._level(level) for level in LEVELS}
 
-    def _level(self, level: str) -> Level:
+    def _level(self, level: str) -> LevelFigures:
         matrices = np.zeros((len(CLASSES), len(CLASSES), 3))
         for outcome, sums in self.outcomes.items():
             if outcome.standing == COUNTED:
                 matrices[outcome.cell(level)] += sums
-        labels, confusion, squares = np.moveaxis(matrices, 2, 0)
+        labels, confusion, squares = (Confusion(CLASSES, cells) for cells in np.moveaxis(matrices, 2, 0))
         # Without labels on both allowed and refused traffic, only precision can be told.
         one_sided = bool(self.unlabelled & {"ALLOW", "BLOCK"})
-        summaries = {name: math.nan if one_sided else mean(confusion) for name, mean in SUMMARIES.items()}
+        summaries = {name: math.nan if one_sided else getattr(confusion, name) for name in SUMMARIES}
         figures = {}
         for target in TARGETS:
-            counts, raw, square = (counts_of(matrix, target) for matrix in (confusion, labels, squares))
+            counts, raw, square = (matrix.counts(target) for matrix in (confusion, labels, squares))
             precision, recall, rate = self._estimates(level, target, counts, square)
             if one_sided:
                 recall = rate = Estimate()
@@ -135,11 +131,11 @@ class Evidence:
                 Ratio(*rate, int(raw.fp + raw.tn)),
                 math.nan if one_sided else counts.f1,
             )
-        return Level(confusion, summaries, figures)
+        return LevelFigures(confusion, summaries, figures)
 
     def _estimates(self, level: str, target: str, counts: Counts, squares: Counts) -> list[Estimate]:
         """In the order of `RATIOS`."""
-        tp, fp, fn, tn = map(Mass, counts, squares)
+        tp, fp, fn, tn = map(WeightSum, counts, squares)
         if self.next_weights is None:
             return [binomial_interval(a.total, a.total + b.total) for a, b in ((tp, fp), (tp, fn), (fp, tn))]
         flagging = LEVELS[level]

@@ -25,17 +25,17 @@ def binomial_interval(successes: float, trials: float) -> Estimate:
     return Estimate(share, centre - reach if share > 0 else 0.0, centre + reach if share < 1 else 1.0)
 
 
-class Mass(NamedTuple):
+class WeightSum(NamedTuple):
     """A sum of weights, and of their squares."""
 
     total: float
     squares: float
 
-    def plus(self, weight: float) -> "Mass":
-        return Mass(self.total + weight, self.squares + weight**2)
+    def plus(self, weight: float) -> "WeightSum":
+        return WeightSum(self.total + weight, self.squares + weight**2)
 
 
-def weighted_interval(part: Mass, rest: Mass, next_part: float, next_rest: float) -> Estimate:
+def weighted_interval(part: WeightSum, rest: WeightSum, next_part: float, next_rest: float) -> Estimate:
     """For `part / (part + rest)`, where each sum is taken for a gamma variable (Fay and Feuer, 1997).
 
     Each bound supposes that the next label, weighing `next_part` or `next_rest`, falls on the side that
@@ -50,7 +50,7 @@ def weighted_interval(part: Mass, rest: Mass, next_part: float, next_rest: float
     )
 
 
-def _least_share(part: Mass, rest: Mass) -> float:
+def _least_share(part: WeightSum, rest: WeightSum) -> float:
     """By Paulson's approximation: the cube root of a gamma variable is nearly normal."""
     if part.total <= 0 or rest.total <= 0:
         return float(part.total > 0)

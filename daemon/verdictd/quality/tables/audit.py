@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
+from verdictd.quality.maths.labels import LabelledVerdict
 from verdictd.quality.maths.observer import Tally
-from verdictd.quality.maths.outcomes import Outcome
 from verdictd.quality.maths.sampling import HOUR, STRATA, Integers, Sampled, labelling_order, worth_keeping
 from verdictd.quality.tables.label_counts import MINUTE
 from verdictd.quality.tables.served import SERVED, from_cells, served_columns, to_cells
@@ -116,7 +116,7 @@ def label_items(connection: sa.Connection, labels: Mapping[str, str], at: float)
         {
             "item": item,
             "label": labels[item],
-            "standing": Outcome.of(labels[item], from_cells(cells)).standing,
+            "standing": LabelledVerdict.of(labels[item], from_cells(cells)).standing,
         }
         for item, *cells in connection.execute(
             sa.select(_ITEM.id, *_ITEM[SERVED]).where(_ITEM.id.in_(labels))

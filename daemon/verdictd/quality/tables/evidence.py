@@ -7,9 +7,8 @@ import numpy as np
 import sqlalchemy as sa
 
 from verdictd.quality.maths.figures import Evidence
-from verdictd.quality.maths.outcomes import COUNTED, Outcome, Source
-from verdictd.quality.maths.scores import Label, LabelledScores
-from verdictd.quality.maths.weights import Weighting, weigh
+from verdictd.quality.maths.labels import COUNTED, Label, LabelledScores, LabelledVerdict, Source
+from verdictd.quality.maths.sampling import Weighting, weigh
 from verdictd.quality.tables.audit import audit_sample, traffic_before
 from verdictd.quality.tables.label_counts import MINUTE, count_labels
 from verdictd.quality.tables.labels import labels, sample_labels
@@ -21,7 +20,7 @@ MOST_SCORES = 20_000
 OPEN_END = 86_400e6
 
 
-class Mistake(NamedTuple):
+class WrongVerdict(NamedTuple):
     url: str
     label: str
     verdict: str
@@ -36,8 +35,8 @@ def read_evidence(connection: sa.Connection, source: Source, start: float, end: 
     """Feedback by when the label arrived, and the audit by when the decision was made."""
     if source == "feedback":
         return Evidence.counted(count_labels(connection, start, end))
-    rows, weighting = _audited(connection, start, end, Outcome._fields)
-    return Evidence.weighted(map(Outcome._make, rows), weighting)
+    rows, weighting = _audited(connection, start, end, LabelledVerdict._fields)
+    return Evidence.weighted(map(LabelledVerdict._make, rows), weighting)
 
 
 def read_scores(
@@ -56,11 +55,11 @@ def read_scores(
     return LabelledScores([found[n] for n in kept], weights[kept])
 
 
-def worst_mistakes(connection: sa.Connection, start: float, end: float, limit: int) -> list[Mistake]:
+def worst_mistakes(connection: sa.Connection, start: float, end: float, limit: int) -> list[WrongVerdict]:
     """Wrong blocks, wrong warnings, then misses: of each up to `limit`, the most often labelled first."""
     both = sa.union_all(
         *(
-            sa.select(*table.c[Mistake._fields[:-1]]).where(
+            sa.select(*table.c[WrongVerdict._fields[:-1]]).where(
                 time >= start, time < end, table.c.standing == COUNTED
             )
             for table, time in ((labels, labels.c.at), (audit_sample, audit_sample.c.decided_at))
@@ -69,7 +68,7 @@ def worst_mistakes(connection: sa.Connection, start: float, end: float, limit: i
     query = sa.select(both, sa.func.count()).group_by(*both.c).order_by(sa.func.count().desc(), both.c.url)
     benign = both.c.label == "benign"
     return [
-        Mistake(*row)
+        WrongVerdict(*row)
         for verdict, wrong in (("BLOCK", benign), ("WARN", benign), ("ALLOW", ~benign))
         for row in connection.execute(query.where(both.c.verdict == verdict, wrong).limit(limit))
     ]

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import sqlalchemy as sa
 
-from verdictd.quality.maths.outcomes import Outcome
+from verdictd.quality.maths.labels import LabelledVerdict
 from verdictd.store.database import Database, metadata
 
 MINUTE = 60
@@ -20,16 +20,16 @@ label_counts = sa.Table(
     metadata,
     sa.Column("span", sa.Integer, primary_key=True),
     sa.Column("minute", sa.BigInteger, primary_key=True),
-    *(sa.Column(name, sa.Text, primary_key=True) for name in Outcome._fields),
+    *(sa.Column(name, sa.Text, primary_key=True) for name in LabelledVerdict._fields),
     sa.Column("labels", sa.BigInteger, nullable=False),
 )
 
 
 def change_counts(
-    database: Database, connection: sa.Connection, changes: Mapping[tuple[int, Outcome], int]
+    database: Database, connection: sa.Connection, changes: Mapping[tuple[int, LabelledVerdict], int]
 ) -> None:
     """`changes` is by minute and outcome."""
-    sums: Counter[tuple[int, int, Outcome]] = Counter()
+    sums: Counter[tuple[int, int, LabelledVerdict]] = Counter()
     for (minute, outcome), change in changes.items():
         for span in _SPANS:
             sums[span, minute - minute % span, outcome] += change
@@ -41,12 +41,12 @@ def change_counts(
         connection.execute(insert.on_conflict_do_update(index_elements=key, set_=added), rows)
 
 
-def count_labels(connection: sa.Connection, start: float, end: float) -> Counter[Outcome]:
+def count_labels(connection: sa.Connection, start: float, end: float) -> Counter[LabelledVerdict]:
     """Those that arrived from the minute of `start`, and before the minute of `end`."""
-    counts: Counter[Outcome] = Counter()
+    counts: Counter[LabelledVerdict] = Counter()
     for span, first, last in _pieces(int(start // MINUTE), int(end // MINUTE), _SPANS):
         for *outcome, labels in connection.execute(_SUMS, {"span": span, "first": first, "last": last}):
-            counts[Outcome(*outcome)] += int(labels)
+            counts[LabelledVerdict(*outcome)] += int(labels)
     return +counts
 
 
@@ -65,8 +65,8 @@ def _pieces(first: int, last: int, spans: tuple[int, ...]) -> list[tuple[int, in
 
 
 _SUMS = (
-    sa.select(*label_counts.c[Outcome._fields], sa.func.sum(label_counts.c.labels))
+    sa.select(*label_counts.c[LabelledVerdict._fields], sa.func.sum(label_counts.c.labels))
     .where(label_counts.c.span == sa.bindparam("span"))
     .where(label_counts.c.minute >= sa.bindparam("first"), label_counts.c.minute < sa.bindparam("last"))
-    .group_by(*label_counts.c[Outcome._fields])
+    .group_by(*label_counts.c[LabelledVerdict._fields])
 )

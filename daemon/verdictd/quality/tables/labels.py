@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from verdictd.quality.maths.outcomes import COUNTED, Outcome
-from verdictd.quality.maths.scores import Label
+from verdictd.quality.maths.labels import COUNTED, Label, LabelledVerdict
 from verdictd.quality.tables.audit import audit_sample
 from verdictd.quality.tables.label_counts import MINUTE, change_counts
 from verdictd.quality.tables.served import SERVED, from_cells, served_columns, to_cells
@@ -49,17 +48,17 @@ def key_of_url(url: Url, redacted: str) -> bytes:
 
 def put_labels(database: Database, connection: sa.Connection, by_key: Mapping[bytes, Label]) -> None:
     """Each replaces the label that has its key. Writers must take turns, or the counts would go wrong."""
-    changes: Counter[tuple[int, Outcome]] = Counter()
+    changes: Counter[tuple[int, LabelledVerdict]] = Counter()
     keys = sorted(by_key)
     for start in range(0, len(keys), _KEYS_A_QUERY):
         some = {"keys": keys[start : start + _KEYS_A_QUERY]}
         if replaced := connection.execute(_FIND, some).all():
-            changes.subtract((int(at // MINUTE), Outcome(*old)) for at, *old in replaced)
+            changes.subtract((int(at // MINUTE), LabelledVerdict(*old)) for at, *old in replaced)
             connection.execute(_REMOVE, some)
     rows = []
     for key in keys:
         url, label, at, served = by_key[key]
-        outcome = Outcome.of(label, served)
+        outcome = LabelledVerdict.of(label, served)
         changes[int(at // MINUTE), outcome] += 1
         rows.append((key, at, url, label, outcome.standing, *to_cells(served)))
     if rows:
@@ -95,5 +94,5 @@ def training_labels(connection: sa.Connection, include_audit: bool) -> Iterator[
 
 # These are two statements, since SQLite before 3.35 has no RETURNING.
 _HAS_KEY = labels.c.key.in_(sa.bindparam("keys", expanding=True))
-_FIND = sa.select(labels.c.at, *labels.c[Outcome._fields]).where(_HAS_KEY)
+_FIND = sa.select(labels.c.at, *labels.c[LabelledVerdict._fields]).where(_HAS_KEY)
 _REMOVE = labels.delete().where(_HAS_KEY)

@@ -6,8 +6,10 @@ import numpy as np
 import orjson
 import sqlalchemy as sa
 
-from verdictd.quality.maths.outcomes import Source
-from verdictd.quality.maths.shadow import Pair, ShadowEvidence, Trial
+from verdictd.base.vocabulary import CLASSES
+from verdictd.quality.maths.confusion import Confusion
+from verdictd.quality.maths.labels import Source
+from verdictd.quality.maths.shadow import LabelComparison, ShadowEvidence, VerdictPair
 from verdictd.store.database import Database, metadata
 
 shadow_traffic = sa.Table(
@@ -26,7 +28,7 @@ shadow_trials = sa.Table(
     sa.Column("version", sa.Text, primary_key=True),
     sa.Column("active", sa.Text, primary_key=True),
     sa.Column("at", sa.Double, nullable=False),
-    # JSON: each source's `Trial`.
+    # JSON: each source's `LabelComparison`.
     sa.Column("trials", sa.Text, nullable=False),
 )
 
@@ -36,7 +38,7 @@ def add_comparisons(
     connection: sa.Connection,
     version: str,
     active: str,
-    pairs: Mapping[Pair, list[float]],
+    pairs: Mapping[VerdictPair, list[float]],
 ) -> None:
     insert = database.insert(shadow_traffic)
     added = {name: shadow_traffic.c[name] + insert.excluded[name] for name in ("compared", "weight")}
@@ -51,11 +53,16 @@ def put_trials(
     connection: sa.Connection,
     version: str,
     active: str,
-    trials: Mapping[Source, Trial],
+    trials: Mapping[Source, LabelComparison],
     at: float,
 ) -> None:
     plain = {source: trial._asdict() for source, trial in trials.items()}
-    cells = {"at": at, "trials": orjson.dumps(plain, option=orjson.OPT_SERIALIZE_NUMPY).decode()}
+    cells = {
+        "at": at,
+        "trials": orjson.dumps(
+            plain, lambda matrix: matrix.cells.tolist(), orjson.OPT_PASSTHROUGH_DATACLASS
+        ).decode(),
+    }
     insert = database.insert(shadow_trials).values(version=version, active=active, **cells)
     connection.execute(insert.on_conflict_do_update(index_elements=shadow_trials.primary_key, set_=cells))
 
@@ -72,11 +79,14 @@ def shadow_evidence(
         sa.select(shadow_traffic).filter_by(version=version, active=latest.active)
     ).all()
     trials = {
-        source: Trial(
+        source: LabelComparison(
             trial["labels"],
-            *({level: np.array(cells) for level, cells in trial[side].items()} for side in Trial._fields[1:]),
+            *(
+                {level: Confusion(CLASSES, np.array(cells)) for level, cells in trial[side].items()}
+                for side in LabelComparison._fields[1:]
+            ),
         )
         for source, trial in orjson.loads(latest.trials).items()
     }
-    traffic = {Pair(row.active_verdict, row.candidate_verdict): row.weight for row in rows}
+    traffic = {VerdictPair(row.active_verdict, row.candidate_verdict): row.weight for row in rows}
     return ShadowEvidence(version, latest.active, sum(row.compared for row in rows), traffic, trials)

@@ -1,9 +1,9 @@
-"""Labelled decisions with their scores and weights: what curves, live AUC and a threshold slider need."""
+"""This module holds a label beside what was served, and says whether the pair counts in the ratios."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,48 @@ from verdictd.engine.decisions import Served
 from verdictd.quality.maths.confusion import ANY, members
 from verdictd.quality.maths.curves import Curve
 from verdictd.quality.maths.sampling import Floats
+
+Source = Literal["feedback", "audit"]
+SOURCES: tuple[Source, ...] = ("feedback", "audit")
+
+#: Each level, with the verdicts that it counts as a positive.
+LEVELS = {"block": VERDICTS[2:], "warn": VERDICTS[1:]}
+#: Each window's length in seconds, shortest first.
+WINDOWS = {"1h": 3600, "24h": 86_400, "7d": 7 * 86_400, "30d": 30 * 86_400}
+
+COUNTED = "counted"
+#: Only the first enters a ratio. The last two are verdicts that the policy asked for, and so no errors.
+STANDINGS = (COUNTED, "unsure", "category_off", "refused_by_policy")
+
+
+class LabelledVerdict(NamedTuple):
+    """What is absent is the empty text, so that outcomes can be grouped and used as keys in any database."""
+
+    label: str
+    standing: str
+    verdict: str
+    category: str
+    reason: str
+    feed: str
+    model: str
+
+    @classmethod
+    def of(cls, label: str, served: Served) -> Self:
+        if label == "unsure":
+            standing = "unsure"
+        elif label != "benign" and label not in served.enabled:
+            standing = "category_off"
+        elif served.verdict != "ALLOW" and served.category not in CATEGORIES:
+            standing = "refused_by_policy"
+        else:
+            standing = COUNTED
+        category, feed = served.category or "", served.feed or ""
+        return cls(label, standing, served.verdict, category, served.reason, feed, served.model)
+
+    def cell(self, level: str) -> tuple[int, int]:
+        """Its row and column in the confusion matrix. Only for an outcome that is counted."""
+        predicted = self.category if self.verdict in LEVELS[level] else "benign"
+        return CLASSES.index(self.label), CLASSES.index(predicted)
 
 
 class Label(NamedTuple):
@@ -57,4 +99,4 @@ class LabelledScores:
     def curve(self, target: str) -> Curve:
         """`target` is a category, or `ANY`, which goes by the highest score."""
         scores = self.scores.max(1) if target == ANY else self.scores[:, CATEGORIES.index(target)]
-        return Curve.of(members(target)[self.actual], scores, self.weights)
+        return Curve.of(members(CLASSES, target)[self.actual], scores, self.weights)

@@ -1,1 +1,0 @@
-"""This part writes a period's quality as files, for people who never open Grafana."""
