@@ -14,8 +14,8 @@ from verdictd.base.state_folder import StateFolder
 from verdictd.engine.deciding import Snapshot
 from verdictd.policy.requests import Request
 from verdictd.worker.decider import Decider
-from verdictd.worker.link import Briefing
-from verdictd.worker.server import Front
+from verdictd.worker.link import WorkerSettings
+from verdictd.worker.server import WorkerServer
 from verdictd.worker.tally import Tally
 
 POLICY = """
@@ -64,7 +64,7 @@ async def worker(policy_of, tmp_path):
     model = FailingScores({"iffy.example": {"adult": 0.7}})
     decider = Decider(Snapshot(policy_of(POLICY).policy, model), bytes(32), Tally(keeps_log=True))
     front, listener = (
-        Front(decider, Briefing(settings, Path("none"), frozenset())),
+        WorkerServer(decider, WorkerSettings(settings, Path("none"), frozenset())),
         socket.create_server(("127.0.0.1", 0)),
     )
     await front.start(listener)

@@ -16,14 +16,14 @@ from verdictd.base.errors import DatabaseUnavailableError
 from verdictd.base.state_folder import StateFolder
 from verdictd.engine.deciding import Pass
 from verdictd.features.complaints.table import Complaint, close_report, expire_reports, file_report
-from verdictd.features.log.erasing import Visitor, erase_visitor
+from verdictd.features.log.erasing import LoggedClient, erase_client
 from verdictd.features.log.table import append_rows, purge_before
 from verdictd.features.passes.table import expire_passes, save_passes
 from verdictd.quality.tables.audit import audit_sample, prune_sample
 from verdictd.store import wiping
 from verdictd.store.database import Database
 
-LEAVER = Visitor.parse("user:leaver")
+LEAVER = LoggedClient.parse("user:leaver")
 
 
 @pytest.fixture
@@ -85,10 +85,10 @@ def test_erasing_says_when_a_reader_kept_it_from_finishing(sqlite, tmp_path, mon
         reader.execute("BEGIN")
         reader.execute("SELECT count(*) FROM decision_log").fetchall()
         with pytest.raises(DatabaseUnavailableError, match=r"could not finish erasing: another program"):
-            erase_visitor(sqlite, LEAVER, "ann")
+            erase_client(sqlite, LEAVER, "ann")
     assert wiping.owed_wipe(sqlite)
     assert not wiping.wipe_is_due(sqlite, 3600)  # or a daemon would take the lock from the next try
-    assert erase_visitor(sqlite, LEAVER, "ann") == 0
+    assert erase_client(sqlite, LEAVER, "ann") == 0
     assert (b"leaver" in stored(tmp_path), wiping.owed_wipe(sqlite)) == (False, None)
 
 
@@ -96,7 +96,7 @@ def test_erasing_does_not_fill_the_disk(sqlite, monkeypatch):
     usage = shutil.disk_usage(".")._replace(free=1000)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
     with pytest.raises(DatabaseUnavailableError, match=r"could not finish erasing: .* MB of free disk"):
-        erase_visitor(sqlite, LEAVER, "ann")
+        erase_client(sqlite, LEAVER, "ann")
 
 
 def test_a_wipe_that_was_given_up_is_still_owed(sqlite, monkeypatch):

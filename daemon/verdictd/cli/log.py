@@ -26,14 +26,14 @@ def export(
     database: DatabaseOption = None,
 ) -> None:
     """Write one client's log as CSV."""
-    from verdictd.features.log.erasing import Visitor, export_visitor
+    from verdictd.features.log.erasing import LoggedClient, export_client
 
-    visitor = Visitor.parse(client)
+    visitor = LoggedClient.parse(client)
     if output:
         check_writable(output)
     with existing_database(state, database) as opened:
         let_daemons_catch_up()
-        pieces = (piece.encode() for piece in export_visitor(opened, visitor, actor()))
+        pieces = (piece.encode() for piece in export_client(opened, visitor, actor()))
         if output is None:
             sys.stdout.buffer.writelines(pieces)
         else:
@@ -44,11 +44,11 @@ def export(
 @command.command()
 def erase(client: Client, state: StateOption = None, database: DatabaseOption = None) -> None:
     """Erase one client's log and continue passes. This can't be undone."""
-    from verdictd.features.log.erasing import POSTGRESQL_NOTE, Visitor, erase_visitor
+    from verdictd.features.log.erasing import POSTGRESQL_NOTE, LoggedClient, erase_client
 
-    visitor = Visitor.parse(client)
+    visitor = LoggedClient.parse(client)
     with existing_database(state, database) as opened:
         let_daemons_catch_up()
-        print(f"Rows erased from the log: {erase_visitor(opened, visitor, actor()):,}")
+        print(f"Rows erased from the log: {erase_client(opened, visitor, actor()):,}")
         if not opened.is_sqlite:
             print(POSTGRESQL_NOTE, file=sys.stderr)

@@ -32,10 +32,10 @@ def command(
     ] = False,
 ) -> None:
     """Answer Squid's external_acl_type lines (%#>ru %>a, then optionally %ul). OK refuses."""
-    from verdictd.squid_helper.connection import Connection
-    from verdictd.squid_helper.relay import Relay
+    from verdictd.squid_helper.connection import DaemonConnection
+    from verdictd.squid_helper.helper import Helper
 
     options = "&".join(["groups"] * groups + ["server-name"] * server_name)
     route = f"/v1/auth/squid?{options}".removesuffix("?")
-    connection = Connection(daemon, route, timeout)
-    Relay(connection, blocks_on_error=on_error is OnError.BLOCK, underscores_notes=underscore_notes).run()
+    connection = DaemonConnection(daemon, route, timeout)
+    Helper(connection, blocks_on_error=on_error is OnError.BLOCK, underscores_notes=underscore_notes).run()

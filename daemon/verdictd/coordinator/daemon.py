@@ -21,7 +21,7 @@ from verdictd.engine.deciding import Pass, Snapshot
 from verdictd.engine.policy_tests import broken_tests
 from verdictd.engine.receipts import Receipts
 from verdictd.features.feeds.refresher import FeedRefresher
-from verdictd.features.log.writer import Journal
+from verdictd.features.log.writer import LogWriter
 from verdictd.features.models.service import ModelService
 from verdictd.features.reloading.policy_files import PolicyFiles
 from verdictd.features.tokens.keys import Keys
@@ -31,7 +31,7 @@ from verdictd.policy.rules import Policy
 from verdictd.quality.service import QualityService
 from verdictd.store.database import Database
 from verdictd.worker.link import Update
-from verdictd.worker.tally import Report
+from verdictd.worker.tally import Summary
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ class Daemon:
         self.files = PolicyFiles(settings)
         self.snapshot = Snapshot(self.files.load(self.models.active), self.models.active)
         self.telemetry = Telemetry()
-        self.journal = Journal(database, settings, self.telemetry.counts)
+        self.log_writer = LogWriter(database, settings, self.telemetry.counts)
         self.quality = QualityService(
             database,
             lambda: self.snapshot,
@@ -68,8 +68,8 @@ class Daemon:
         self.reload_wanted = asyncio.Event()
         self.pool = Pool(self._absorb, self._on_failed_start)
         self.jobs = Jobs()
-        #: Each is called with every report from a worker.
-        self.report_readers: list[Callable[[Report], None]] = []
+        #: Each is called with every summary from a worker.
+        self.summary_readers: list[Callable[[Summary], None]] = []
         self._changing = asyncio.Lock()
         #: The model's file and the signing key that the workers have.
         self._model_path, self._key = self.models.active_path, self.keys.signing
@@ -111,7 +111,7 @@ class Daemon:
             "models": [self._follow_models],
             "keys": [self._follow_keys],
             "feeds": [self.feeds.run, self._await_feeds],
-            "log": [self.journal.run],
+            "log": [self.log_writer.run],
             "quality": self.quality.jobs(),
             "watchdog": [systemd.keep_watchdog_fed],
         }
@@ -126,7 +126,7 @@ class Daemon:
         await self.pool.stop()
         with suppress(TimeoutError, DatabaseUnavailableError):
             async with asyncio.timeout(_LAST_WRITES_SECONDS):
-                await self.journal.flush()
+                await self.log_writer.flush()
                 await asyncio.to_thread(self.quality.flush)
 
     async def reload(self) -> None:
@@ -152,13 +152,13 @@ class Daemon:
         yield gauge("demo", "1 if all traffic and labels are made up, by verdictd demo.", self.settings.demo)
         yield from self.quality.collect()
 
-    def _absorb(self, report: Report) -> None:
-        self.journal.add(report.log)
-        self.telemetry.absorb(report)
-        if report.observations is not None:
-            self.quality.absorb(report.observations)
-        for read in self.report_readers:
-            read(report)
+    def _absorb(self, summary: Summary) -> None:
+        self.log_writer.add(summary.log)
+        self.telemetry.absorb(summary)
+        if summary.observations is not None:
+            self.quality.absorb(summary.observations)
+        for read in self.summary_readers:
+            read(summary)
 
     async def _load(self, *, is_retry: bool = False) -> None:
         """A retry with the same outcome as before is neither logged nor counted."""
@@ -223,7 +223,7 @@ class Daemon:
             return
         source = self.settings.policy or "the built-in policy"
         log.info("Serving policy %s from %s", policy.version, source)
-        self.journal.note_policy(policy.digest, f"Policy {policy.version} applied from {source}")
+        self.log_writer.note_policy(policy.digest, f"Policy {policy.version} applied from {source}")
 
     def _show_status(self) -> None:
         status = f"Serving policy {self.snapshot.policy.version}"

@@ -20,7 +20,7 @@ from verdictd.coordinator.footprint import tread_lightly
 from verdictd.coordinator.pages.listener import serving_pages
 from verdictd.store.database import Database
 from verdictd.web.connections import HEAD_LIMITS
-from verdictd.worker.link import Briefing
+from verdictd.worker.link import WorkerSettings
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ async def serve(
 
         stack.push_async_callback(daemon.finish)
         await daemon.begin(own_pages)
-        await daemon.pool.start(listeners, Briefing(settings, relay, own_pages))
+        await daemon.pool.start(listeners, WorkerSettings(settings, relay, own_pages))
         log.info("Listening on http://%s", settings.listen._replace(port=listeners[0].getsockname()[1]))
         systemd.notify("READY=1")
         if ready:

@@ -18,17 +18,17 @@ from typing import Any
 from verdictd.base.errors import UserError
 from verdictd.base.jobs import Job
 from verdictd.engine.deciding import Pass
-from verdictd.worker.link import Briefing, Link, Update
-from verdictd.worker.tally import Report
+from verdictd.worker.link import Link, Update, WorkerSettings
+from verdictd.worker.tally import Summary
 
 log = logging.getLogger(__name__)
 
 #: A worker that takes longer to answer is hung, and is killed.
-_ANSWER_SECONDS = {"report": 5, "passes": 5}
+_ANSWER_SECONDS = {"summary": 5, "passes": 5}
 _LOAD_SECONDS = 30
-#: Nothing waits for a worker whose report is this late. It catches up if it wakes.
+#: Nothing waits for a worker whose summary is this late. It catches up if it wakes.
 _LATE_SECONDS = 0.75
-_REPORT_SECONDS = 0.25
+_SUMMARY_SECONDS = 0.25
 _RESTART_SECONDS = 0.5
 _STOP_SECONDS = 3
 _ONE_HEAP = {"MALLOC_ARENA_MAX": "1"}
@@ -47,7 +47,7 @@ class _Worker:
     async def ask(self, command: str, argument: object = None) -> Any:
         """The answer, or None if the worker is gone. Must not be cancelled, or answers would be crossed."""
         async with self._turn:
-            if command == "report":
+            if command == "summary":
                 self._late_at = time.monotonic() + _LATE_SECONDS
             try:
                 async with asyncio.timeout(_ANSWER_SECONDS.get(command, _LOAD_SECONDS)):
@@ -67,7 +67,7 @@ class _Worker:
 
 class Pool:
     def __init__(
-        self, absorb: Callable[[Report], None], on_failed_start: Callable[[UserError], Awaitable[None]]
+        self, absorb: Callable[[Summary], None], on_failed_start: Callable[[UserError], Awaitable[None]]
     ) -> None:
         """`on_failed_start` may give a new worker something else to decide with, before the next try."""
         self._absorb, self._on_failed_start = absorb, on_failed_start
@@ -80,9 +80,9 @@ class Pool:
     def __len__(self) -> int:
         return len(self._workers)
 
-    async def start(self, listeners: list[socket.socket], briefing: Briefing) -> None:
+    async def start(self, listeners: list[socket.socket], settings: WorkerSettings) -> None:
         self._listeners = listeners
-        self._told = {"brief": briefing, **self._told}
+        self._told = {"configure": settings, **self._told}
         try:
             await self._start_all()
         except UserError as error:
@@ -111,10 +111,10 @@ class Pool:
 
     async def collect(self, wait: float = 1.0) -> None:
         """Take in all that the workers have decided so far. One that is slow to answer is taken in later."""
-        await self._collect_from([w for w in self._workers.values() if not w.is_late], "report", wait)
+        await self._collect_from([w for w in self._workers.values() if not w.is_late], "summary", wait)
 
     async def stop(self) -> None:
-        """Each worker answers what it has begun, and hands in its last report."""
+        """Each worker answers what it has begun, and hands in its last summary."""
         for listener in self._listeners:
             listener.close()
         workers = list(self._workers.values())
@@ -143,12 +143,12 @@ class Pool:
                 task.result()
 
     async def _collect(self, worker: _Worker, command: str) -> None:
-        if report := await worker.ask(command):
-            self._absorb(report)
+        if summary := await worker.ask(command):
+            self._absorb(summary)
 
     async def _keep_collecting(self) -> None:
         while True:
-            await asyncio.sleep(_REPORT_SECONDS)
+            await asyncio.sleep(_SUMMARY_SECONDS)
             await self.collect()
 
     async def _keep_alive(self, listener: socket.socket) -> None:

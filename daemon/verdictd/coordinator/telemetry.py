@@ -11,7 +11,7 @@ from prometheus_client.utils import floatToGoString
 from verdictd.base.vocabulary import CATEGORIES, MODES, VERDICTS
 from verdictd.engine.deciding import Snapshot
 from verdictd.features.feeds.refresher import FeedRefresher
-from verdictd.worker.tally import LATENCY_BOUNDS, Count, Report
+from verdictd.worker.tally import LATENCY_BOUNDS, Count, Summary
 
 #: Name: help, label names, and the label values that start at zero so that `increase` sees their first count.
 _COUNTERS: dict[str, tuple[str, list[str], list[tuple[str, ...]]]] = {
@@ -65,10 +65,10 @@ class Telemetry:
         self._latencies = [0] * len(LATENCY_BOUNDS)
         self._seconds = 0.0
 
-    def absorb(self, report: Report) -> None:
-        self.counts.update(report.counts)
-        self._latencies = list(map(add, self._latencies, report.latencies))
-        self._seconds += report.seconds
+    def absorb(self, summary: Summary) -> None:
+        self.counts.update(summary.counts)
+        self._latencies = list(map(add, self._latencies, summary.latencies))
+        self._seconds += summary.seconds
 
     def metrics(self) -> Iterator[Metric]:
         families = {

@@ -25,7 +25,7 @@ class WrongAnswerError(OSError):
     """Something answered, and asking it again would not help."""
 
 
-class Connection:
+class DaemonConnection:
     def __init__(self, daemon: str, route: str, timeout: float) -> None:
         self.daemon, self._timeout = daemon, timeout
         try:

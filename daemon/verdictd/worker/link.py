@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 from verdictd.base.settings import Settings
 
 
-class Briefing(NamedTuple):
+class WorkerSettings(NamedTuple):
     """A worker's first message."""
 
     settings: Settings

@@ -19,9 +19,9 @@ from verdictd.engine.deciding import Pass, Snapshot, decide
 from verdictd.model.artefact import load_model
 from verdictd.policy.requests import Request
 from verdictd.worker.decider import Decider
-from verdictd.worker.link import Briefing, Link, Update
-from verdictd.worker.server import Front
-from verdictd.worker.tally import Report, Tally
+from verdictd.worker.link import Link, Update, WorkerSettings
+from verdictd.worker.server import WorkerServer
+from verdictd.worker.tally import Summary, Tally
 
 
 class Worker:
@@ -31,12 +31,12 @@ class Worker:
         self._listener = listener
         self._passes: Mapping[Pass, float] = {}
         self._decider: Decider | None = None
-        self._front: Front | None = None
+        self._front: WorkerServer | None = None
         self._is_ready = True
 
-    async def brief(self, briefing: Briefing) -> bool:
-        self.briefing = briefing
-        self._tally = Tally(keeps_log=briefing.settings.log_days > 0)
+    async def configure(self, settings: WorkerSettings) -> bool:
+        self.settings = settings
+        self._tally = Tally(keeps_log=settings.settings.log_days > 0)
         return True
 
     async def update(self, update: Update) -> bool | UserError:
@@ -64,24 +64,24 @@ class Worker:
 
     async def serve(self, _: object) -> bool:
         assert self._decider is not None
-        self._front = Front(self._decider, self.briefing)
+        self._front = WorkerServer(self._decider, self.settings)
         await self.ready(self._is_ready)
         await self._front.start(self._listener)
         gc.freeze()  # what lives as long as the process need not be walked again
         gc.set_threshold(20_000)
         return True
 
-    async def report(self, _: None) -> Report:
-        return self._tally.report()
+    async def summary(self, _: None) -> Summary:
+        return self._tally.summary()
 
-    async def stop(self, _: None) -> Report:
+    async def stop(self, _: None) -> Summary:
         assert self._front is not None
         await self._front.drain()
-        return self._tally.report()
+        return self._tally.summary()
 
     def _open(self, update: Update) -> Snapshot:
         snapshot = Snapshot(
-            pickle.loads(update.policy), load_model(update.model), {}, self.briefing.own_pages
+            pickle.loads(update.policy), load_model(update.model), {}, self.settings.own_pages
         )
         decide(snapshot, [Request("warm-up.example")], 0)  # whatever is built on first use is built here
         return snapshot
@@ -94,7 +94,7 @@ async def _obey(link_end: socket.socket, listener: socket.socket) -> None:
             command, argument = await link.receive()
         except (EOFError, OSError):
             # The coordinator was killed. Its successor needs the port, and nobody would tell us of an edit.
-            shutil.rmtree(worker.briefing.relay.parent, ignore_errors=True)
+            shutil.rmtree(worker.settings.relay.parent, ignore_errors=True)
             os._exit(0)
         await link.send(await getattr(worker, command)(argument))
 

@@ -19,7 +19,7 @@ from verdictd.worker.adapters.api import decide_batch, decide_one
 from verdictd.worker.adapters.forward_auth import ProxyRoutes, Route
 from verdictd.worker.decider import Decider
 from verdictd.worker.express import Express
-from verdictd.worker.link import Briefing
+from verdictd.worker.link import WorkerSettings
 from verdictd.worker.relay import Relay
 
 #: A larger body has to take its turn.
@@ -31,12 +31,12 @@ _GRACE_SECONDS = 0.25
 _DRAIN_SECONDS = 2
 
 
-class Front:
-    def __init__(self, decider: Decider, briefing: Briefing) -> None:
+class WorkerServer:
+    def __init__(self, decider: Decider, settings: WorkerSettings) -> None:
         self._decider = decider
-        self._allow_from = briefing.settings.allow_from
-        self._relay = Relay(briefing.relay)
-        self._proxies = ProxyRoutes(briefing.settings)
+        self._allow_from = settings.settings.allow_from
+        self._relay = Relay(settings.relay)
+        self._proxies = ProxyRoutes(settings.settings)
         self._routes: dict[str, dict[str, Route]] = {
             "/v1/decide": {"GET": decide_one, "POST": decide_one},
             "/v1/decide/batch": {"POST": decide_batch},

@@ -8,39 +8,31 @@ from array import array
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
-import orjson
 
-from verdictd.base.text import printable
 from verdictd.base.vocabulary import CATEGORIES, VERDICTS
 from verdictd.engine.decisions import Decision
 from verdictd.engine.enforcement import Outcome, why_let_through
+from verdictd.features.log.events import MAX_WAITING_EVENTS, LogEvent
 from verdictd.features.log.limits import LogLimits
-from verdictd.policy.clients import identify
 from verdictd.quality.maths.observer import Observer
 
 #: A counter's name, then the values of its labels.
 Count = tuple[str, ...]
-#: The columns of the decision log, up to `repeats`.
-LogRow = tuple[Any, ...]
 
 LATENCY_BOUNDS = (1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, math.inf)
-MAX_WAITING_ROWS = 100_000
 
 #: The coordinator limits each client's rows. A worker does too once this many wait, to keep room for others.
 _CROWDED_ROWS = 20_000
 _OBSERVE_AT = 1024
-_LOGGED_URL_LENGTH = 1024
-_LOGGED_NAME_LENGTH = 256
 _NO_SCORES = [math.nan] * len(CATEGORIES)
 _VERDICT_NUMBERS = {verdict: number for number, verdict in enumerate(VERDICTS)}
 
 
 @dataclass
-class Report:
+class Summary:
     counts: Counter[Count] = field(default_factory=Counter)
     #: Decisions up to each of `LATENCY_BOUNDS`, from the one before.
     latencies: list[int] = field(default_factory=lambda: [0] * len(LATENCY_BOUNDS))
@@ -48,7 +40,7 @@ class Report:
     #: Each row as JSON, which crosses to the coordinator at the cost of a copy, and its repeats.
     log: dict[bytes, int] = field(default_factory=dict)
     #: The rows of warnings that were served, even where no log is kept.
-    warnings: list[LogRow] = field(default_factory=list)
+    warnings: list[LogEvent] = field(default_factory=list)
     observations: Any = None
 
 
@@ -56,7 +48,7 @@ class Tally:
     def __init__(self, *, keeps_log: bool) -> None:
         self._keeps_log = keeps_log
         self._observer = Observer()
-        self._report = Report()
+        self._summary = Summary()
         self._limits = LogLimits()
         self._kinds: defaultdict[tuple[Any, ...], int] = defaultdict(int)
         #: What the observer has yet to see, all of one second and one model.
@@ -67,9 +59,9 @@ class Tally:
         if int(at) != self._second or model != self._model or len(self._unobserved[0]) >= _OBSERVE_AT:
             self._observe()
             self._second, self._model = int(at), model
-        report, kinds, (decisions, verdicts, scores) = self._report, self._kinds, self._unobserved
-        report.latencies[bisect_left(LATENCY_BOUNDS, seconds)] += len(outcomes)
-        report.seconds += seconds * len(outcomes)
+        summary, kinds, (decisions, verdicts, scores) = self._summary, self._kinds, self._unobserved
+        summary.latencies[bisect_left(LATENCY_BOUNDS, seconds)] += len(outcomes)
+        summary.seconds += seconds * len(outcomes)
         for outcome in outcomes:
             if not isinstance(outcome, Decision):
                 self.count("refused_requests", "engine_fault" if outcome.is_our_fault else "unreadable_url")
@@ -85,18 +77,18 @@ class Tally:
                 self.count("whitelisted_decisions", outcome.profile.judge(outcome.scores)[0])
 
     def count(self, *count: str) -> None:
-        self._report.counts[count] += 1
+        self._summary.counts[count] += 1
 
-    def report(self) -> Report:
-        """All since the last report."""
+    def summary(self) -> Summary:
+        """All since the last summary."""
         self._observe()
-        report, self._report = self._report, Report()
+        summary, self._summary = self._summary, Summary()
         self._limits = LogLimits()
         for (verdict, category, reason), number in self._kinds.items():
-            report.counts["decisions", verdict, category or "none", reason] = number
+            summary.counts["decisions", verdict, category or "none", reason] = number
         self._kinds.clear()
-        report.observations = self._observer.drain()
-        return report
+        summary.observations = self._observer.drain()
+        return summary
 
     def _observe(self) -> None:
         (decisions, verdicts, scores), self._unobserved = self._unobserved, ([], bytearray(), array("d"))
@@ -104,43 +96,21 @@ class Tally:
         self._observer.observe(self._second, self._model, decisions, np.frombuffer(verdicts, np.int8), rows)
 
     def _add_refusal(self, decision: Decision) -> None:
-        request, _, served, (verdict, category, reason, rule, _, _), _, profile, _ = decision
-        report = self._report
-        if served == "ALLOW":
-            why = why_let_through(request, decision.ruling, profile, decision.scores)
+        summary, event = self._summary, LogEvent.of(decision, self._second)
+        if not event.enforced:
+            why = why_let_through(decision.request, decision.ruling, decision.profile, decision.scores)
             if why == "monitor":
-                self.count("unenforced_decisions", verdict)
+                self.count("unenforced_decisions", event.verdict)
             elif why == "tunnel":
                 self.count("unseen_warnings")
-        client, user = _visitor(request.client, request.user)
-        row: LogRow = (
-            self._second,
-            decision.subject.redacted[:_LOGGED_URL_LENGTH],
-            client,
-            user,
-            profile.group,
-            verdict,
-            served != "ALLOW",
-            category,
-            reason,
-            rule and printable(rule[:_LOGGED_URL_LENGTH]),
-            decision.score,
-        )
-        if len(report.log) + len(report.warnings) >= _CROWDED_ROWS:
-            row = tuple(self._limits.apply(row, len(orjson.dumps(row)), self._second))
-        if served == "WARN" and (client or user) and row[1] and len(report.warnings) < MAX_WAITING_ROWS:
-            report.warnings.append(row)
+        if len(summary.log) + len(summary.warnings) >= _CROWDED_ROWS:
+            event = self._limits.apply(event, len(event.to_json()), self._second)
+        is_warning = decision.verdict == "WARN" and (event.client or event.user) and event.url
+        if is_warning and len(summary.warnings) < MAX_WAITING_EVENTS:
+            summary.warnings.append(event)
         if self._keeps_log:
-            text = bytes(memoryview(orjson.dumps(row)))  # orjson's own buffer is many times the size
-            if len(report.log) < MAX_WAITING_ROWS or text in report.log:
-                report.log[text] = report.log.get(text, 0) + 1
+            text = event.to_json()
+            if len(summary.log) < MAX_WAITING_EVENTS or text in summary.log:
+                summary.log[text] = summary.log.get(text, 0) + 1
             else:
                 self.count("dropped_log_rows")
-
-
-@lru_cache(maxsize=4096)
-def _visitor(client: str | None, user: str | None) -> tuple[str | None, str | None]:
-    address, name = identify(client, user)
-    if name is not None:  # PostgreSQL stores neither NUL nor a lone surrogate
-        name = name[:_LOGGED_NAME_LENGTH].replace("\0", "").encode(errors="replace").decode()
-    return None if address is None else str(address), name

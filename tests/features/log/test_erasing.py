@@ -7,7 +7,7 @@ import pytest
 from verdictd.base.errors import UserError
 from verdictd.engine.deciding import Pass
 from verdictd.features.log import search as log_search
-from verdictd.features.log.erasing import Visitor, erase_visitor, export_visitor
+from verdictd.features.log.erasing import LoggedClient, erase_client, export_client
 from verdictd.features.log.search import Search, search_log
 from verdictd.features.log.table import append_rows, purge_before
 from verdictd.features.passes.table import save_passes, stored_passes
@@ -19,7 +19,9 @@ def row(at, url="https://a.example/", client=None, user=None, verdict="BLOCK"):
 
 
 def exported(database, client):
-    return list(csv.DictReader(io.StringIO("".join(export_visitor(database, Visitor.parse(client), "ann")))))
+    return list(
+        csv.DictReader(io.StringIO("".join(export_client(database, LoggedClient.parse(client), "ann"))))
+    )
 
 
 def times(database, **search):
@@ -48,7 +50,7 @@ def test_erasing_leaves_nothing_of_that_client_and_all_of_others(database):
     append_rows(database, [row(1, user="leaver"), row(2, "https://secret.example/", "192.0.2.1", "leaver")])
     append_rows(database, [row(3, client="192.0.2.1", user="stayer")])
     save_passes(database, {Pass("", name, "a.example"): 9.0 for name in ("leaver", "stayer")})
-    assert erase_visitor(database, Visitor.parse("user:leaver"), "ann") == 2
+    assert erase_client(database, LoggedClient.parse("user:leaver"), "ann") == 2
     assert times(database) == [3]
     with database.read() as connection:
         assert [each.user for each in stored_passes(connection)] == ["stayer"]
@@ -63,7 +65,7 @@ def test_erasing_leaves_nothing_of_that_client_and_all_of_others(database):
 @pytest.mark.parametrize("text", ["", "pupil7", "192.0.2.0/24", "user:", "user:\0", "user:\udcff"])
 def test_a_slip_is_no_client(text):
     with pytest.raises(UserError, match="is no client"):
-        Visitor.parse(text)
+        LoggedClient.parse(text)
 
 
 def test_searching(database):
@@ -73,7 +75,7 @@ def test_searching(database):
     assert times(database, text="sUMS") == [1]
     assert times(database, text="_") == times(database, text="%") == [2]
     assert times(database, verdict="BLOCK") == times(database, until=3) == [2, 1]
-    assert times(database, visitor=Visitor.parse("192.0.2.1"), group="default") == [2]
+    assert times(database, client=LoggedClient.parse("192.0.2.1"), group="default") == [2]
     assert times(database, until=1) == times(database, text="' OR 1=1 --") == []
     purge_before(database, 3)
     assert times(database) == [3]

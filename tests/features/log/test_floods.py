@@ -16,9 +16,10 @@ from tests.support.needs import eventually
 from verdictd.base.settings import Endpoint, Settings
 from verdictd.base.state_folder import StateFolder
 from verdictd.engine.deciding import decide
-from verdictd.features.log.limits import LogLimits, Row
+from verdictd.features.log.events import LogEvent
+from verdictd.features.log.limits import LogLimits
 from verdictd.features.log.table import append_rows, decision_log, trim
-from verdictd.features.log.writer import Journal
+from verdictd.features.log.writer import LogWriter
 from verdictd.features.passes import recent_warnings
 from verdictd.policy.requests import Request
 from verdictd.worker import tally
@@ -29,7 +30,7 @@ FLOODER, OTHER = "192.0.2.66", "192.0.2.7"
 
 def row(number=0, client=FLOODER, user=None, category="malware", rule="flood.example", at=60):
     url = f"https://{number}.{rule}/"
-    return Row(at, url, client, user, "default", "BLOCK", True, category, "feed", rule, 0.5)
+    return LogEvent(at, url, client, user, "default", "BLOCK", True, category, "feed", rule, 0.5)
 
 
 def listed(limits, rows, now=0):
@@ -104,7 +105,7 @@ def test_an_address_may_have_many_users_but_not_endless_ones():
 
 def test_a_worker_that_is_not_heard_keeps_room_for_others(policy_of, monkeypatch):
     monkeypatch.setattr(tally, "_CROWDED_ROWS", 200)
-    monkeypatch.setattr(tally, "MAX_WAITING_ROWS", 1000)
+    monkeypatch.setattr(tally, "MAX_WAITING_EVENTS", 1000)
     snapshot = policy_of(
         "{}", scores={"flood.example": {"adult": 0.99}, "warns.example": {"adult": 0.6}}
     ).snapshot
@@ -112,17 +113,17 @@ def test_a_worker_that_is_not_heard_keeps_room_for_others(policy_of, monkeypatch
     for host, client, times in (("flood", FLOODER, 2000), ("warns", FLOODER, 2000), ("warns", OTHER, 1)):
         requests = [Request(f"{host}.example/{n}", client) for n in range(times)]
         worker.add(decide(snapshot, requests, 0), "m", 7200, 0)
-    report = worker.report()
-    assert sum(report.log.values()) == 4001
-    assert orjson.loads([*report.log][-1])[1:3] == ["http://warns.example/0", OTHER]
-    assert report.warnings[-1][1:3] == ("http://warns.example/0", OTHER)
+    summary = worker.summary()
+    assert sum(summary.log.values()) == 4001
+    assert orjson.loads([*summary.log][-1])[1:3] == ["http://warns.example/0", OTHER]
+    assert summary.warnings[-1][1:3] == ("http://warns.example/0", OTHER)
 
 
 def test_counts_add_up_in_one_row_a_minute(database, tmp_path):
-    journal = Journal(database, Settings(StateFolder(tmp_path), Endpoint("", 0)), Counter())
+    log_writer = LogWriter(database, Settings(StateFolder(tmp_path), Endpoint("", 0)), Counter())
     for at in (60, 119, 120):
-        journal.add({orjson.dumps(tuple(row(n, at=at))): 2 for n in range(1000)})
-        asyncio.run(journal.flush())
+        log_writer.add({row(n, at=at).to_json(): 2 for n in range(1000)})
+        asyncio.run(log_writer.flush())
     rows = logged(database)
     assert [(each.at, each.url, each.repeats) for each in rows[250:]] == [(60, "", 3500), (120, "", 2000)]
     assert sum(each.repeats for each in rows) == 6000

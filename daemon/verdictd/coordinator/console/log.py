@@ -18,7 +18,7 @@ from verdictd.base.errors import UserError
 from verdictd.coordinator.console.question import reachable
 from verdictd.coordinator.console.rendering import link
 from verdictd.coordinator.console.visit import Visit, needs, redirect
-from verdictd.features.log.erasing import POSTGRESQL_NOTE, Visitor, erase_visitor, export_visitor
+from verdictd.features.log.erasing import POSTGRESQL_NOTE, LoggedClient, erase_client, export_client
 from verdictd.features.log.search import Found, Search, search_folded, search_log
 from verdictd.features.log.table import last_trimmed
 from verdictd.policy.times import parse_moment
@@ -70,9 +70,9 @@ async def recent_blocks(visit: Visit) -> web.Response:
 @routes.post("/log/export")
 @needs("history")
 async def export(visit: Visit) -> web.Response:
-    visitor = Visitor.parse(visit.fields.get("client", ""))
+    visitor = LoggedClient.parse(visit.fields.get("client", ""))
     await _bring_up_to_date(visit)
-    pieces = export_visitor(visit.daemon.database, visitor, visit.actor)
+    pieces = export_client(visit.daemon.database, visitor, visit.actor)
     headings = await asyncio.to_thread(next, pieces, "")  # so that a database that is away gets an error page
     headers = {"Content-Disposition": 'attachment; filename="client-log.csv"', "Cache-Control": "no-store"}
     return web.Response(
@@ -83,15 +83,15 @@ async def export(visit: Visit) -> web.Response:
 @routes.post("/log/erase")
 @needs("admin")
 async def erase(visit: Visit) -> web.Response:
-    visitor = Visitor.parse(visit.fields.get("client", ""))
+    visitor = LoggedClient.parse(visit.fields.get("client", ""))
     await _bring_up_to_date(visit)
-    erased = await asyncio.to_thread(erase_visitor, visit.daemon.database, visitor, visit.actor)
+    erased = await asyncio.to_thread(erase_client, visit.daemon.database, visitor, visit.actor)
     return redirect(link("log", erased=erased))
 
 
 async def _bring_up_to_date(visit: Visit) -> None:
     await visit.daemon.pool.collect()
-    await visit.daemon.journal.flush()
+    await visit.daemon.log_writer.flush()
 
 
 async def _streamed(piece: str, rest: Iterator[str]) -> AsyncIterator[bytes]:
@@ -112,7 +112,7 @@ def _search(visit: Visit) -> Search:
         text[:_LONGEST_TEXT],
         visit.choice("verdict", ("", "BLOCK", "WARN")),
         fields.get("group"),
-        Visitor.parse(fields["client"]) if "client" in fields else None,
+        LoggedClient.parse(fields["client"]) if "client" in fields else None,
         parse_moment(day, zone, end_of_day=True) if day else None,
         visit.number("start"),
     )

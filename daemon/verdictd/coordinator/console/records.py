@@ -30,7 +30,7 @@ async def models(visit: Visit) -> web.Response:
 @routes.get("/history", name="history")
 @needs("read")
 async def who_changed_what(visit: Visit) -> web.Response:
-    await visit.daemon.journal.flush()
+    await visit.daemon.log_writer.flush()
     kind = visit.choice("kind", ("", *get_args(Kind)))
     changes = await _changes(visit, kind, _CHANGES_A_PAGE + 1)
     older = changes.pop().id if len(changes) > _CHANGES_A_PAGE else None

@@ -30,7 +30,7 @@ POSTGRESQL_NOTE = (
 )
 
 
-class Visitor(NamedTuple):
+class LoggedClient(NamedTuple):
     """An address or else a user, spelt as the log spells them."""
 
     address: str | None
@@ -51,12 +51,12 @@ class Visitor(NamedTuple):
         return self.is_in(decision_log.c.client, decision_log.c.user_name)
 
 
-def export_visitor(database: Database, visitor: Visitor, actor: str) -> Iterator[str]:
+def export_client(database: Database, client: LoggedClient, actor: str) -> Iterator[str]:
     """Pieces of a CSV file, oldest rows first. No transaction stays open between two."""
     with database.write() as connection:
         record_change(connection, actor, "privacy", "Exported one client's log")
     yield _HEADINGS
-    query = decision_log.select().where(visitor.in_log).order_by(decision_log.c.id).limit(_EXPORTED_AT_ONCE)
+    query = decision_log.select().where(client.in_log).order_by(decision_log.c.id).limit(_EXPORTED_AT_ONCE)
     last = 0
     while True:
         with database.read() as connection:
@@ -71,12 +71,12 @@ def export_visitor(database: Database, visitor: Visitor, actor: str) -> Iterator
         yield piece.getvalue()
 
 
-def erase_visitor(database: Database, visitor: Visitor, actor: str) -> int:
+def erase_client(database: Database, client: LoggedClient, actor: str) -> int:
     """Returns how many rows of the log were theirs. On SQLite, the files then hold no trace of them."""
     try:
         if database.is_sqlite:
             put_off_wipes(database)
-        erased = _delete(database, visitor, actor)
+        erased = _delete(database, client, actor)
         if database.is_sqlite:
             wipe(database)
     except DatabaseUnavailableError as error:
@@ -96,9 +96,9 @@ def clear_browsing_history(database: Database) -> None:
     wipe(database)
 
 
-def _delete(database: Database, visitor: Visitor, actor: str) -> int:
-    erased = delete_rows(database, visitor.in_log)
+def _delete(database: Database, client: LoggedClient, actor: str) -> int:
+    erased = delete_rows(database, client.in_log)
     with database.write() as connection:
-        forget(connection, passes.delete().where(visitor.is_in(passes.c.address, passes.c.user_name)))
+        forget(connection, passes.delete().where(client.is_in(passes.c.address, passes.c.user_name)))
         record_change(connection, actor, "privacy", f"Erased one client's log ({erased:,} rows)")
     return erased

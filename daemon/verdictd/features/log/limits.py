@@ -6,28 +6,8 @@ verdict has an allowance of its own, of which one list entry may use half: a flo
 
 from collections.abc import Hashable
 from itertools import islice
-from typing import Any, NamedTuple
 
-
-class Row(NamedTuple):
-    """The columns of the decision log, up to `repeats`."""
-
-    at: float
-    #: Empty in a row that only counts requests.
-    url: str
-    client: str | None
-    user: str | None
-    group: str
-    verdict: str
-    enforced: bool
-    category: str | None
-    reason: str
-    rule: str | None
-    score: float | None
-
-    def as_count(self) -> "Row":
-        return self._replace(url="", rule=None, score=None)
-
+from verdictd.features.log.events import LogEvent
 
 #: A longer row uses up more of an allowance.
 _ROW_BYTES = 256
@@ -57,23 +37,22 @@ class LogLimits:
         self._new_names = _Allowances(2000, 5)
         self._names_seen: dict[int, float] = {}
 
-    def apply(self, cells: Any, size: int, now: float) -> Row:
-        """The row as it is to be logged, whole or as a count. `size` is its length as JSON."""
-        row, amount = Row._make(cells), max(1.0, size / _ROW_BYTES)
-        if row.client and row.user and not self._is_believed(row, now):
-            return row.as_count()._replace(user=None)
-        if not row.url:
-            return row
-        key = row.client, row.user, row.category, row.verdict
-        if self._entries.spend((key, row.rule), amount, now) and self._categories.spend(key, amount, now):
-            return row
-        return row.as_count()
+    def apply(self, event: LogEvent, size: int, now: float) -> LogEvent:
+        """Returns the event as it is to be logged, whole or as a count. `size` is its length as JSON."""
+        if event.client and event.user and not self._is_believed(event, now):
+            return event.as_count()._replace(user=None)
+        if not event.url:
+            return event
+        key, amount = (event.client, event.user, event.category, event.verdict), max(1.0, size / _ROW_BYTES)
+        if self._entries.spend((key, event.rule), amount, now) and self._categories.spend(key, amount, now):
+            return event
+        return event.as_count()
 
-    def _is_believed(self, row: Row, now: float) -> bool:
-        """False once an address has brought too many new names, each of which would get an allowance."""
-        name = hash((row.client, row.user))
+    def _is_believed(self, event: LogEvent, now: float) -> bool:
+        """Is false once an address has brought too many new names, each of which would get an allowance."""
+        name = hash((event.client, event.user))
         is_known = name in self._names_seen and now < self._names_seen[name] + _NAME_SECONDS
-        if believed := is_known or self._new_names.spend(row.client, 1, now):
+        if believed := is_known or self._new_names.spend(event.client, 1, now):
             _remember(self._names_seen, name, now)
         return believed
 

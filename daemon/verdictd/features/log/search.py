@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from verdictd.features.log.erasing import Visitor
+from verdictd.features.log.erasing import LoggedClient
 from verdictd.features.log.table import decision_log
 from verdictd.store.database import Database
 
@@ -28,7 +28,7 @@ class Search:
     text: str = ""
     verdict: str | None = None
     group: str | None = None
-    visitor: Visitor | None = None
+    client: LoggedClient | None = None
     #: Only rows from before this time.
     until: float | None = None
     #: The `resume` of the page before.
@@ -120,8 +120,8 @@ def _conditions(search: Search, database: Database) -> list[sa.ColumnElement[boo
     if search.text:  # SQLite's LIKE ignores letter case by itself, and is twice as quick without lower()
         contains = _ROW.url.contains if database.is_sqlite else _ROW.url.icontains
         conditions.append(contains(search.text, autoescape=True))
-    if search.visitor:
-        conditions.append(search.visitor.in_log)
+    if search.client:
+        conditions.append(search.client.in_log)
     if search.until is not None:
         conditions.append(_ROW.at + 0 < search.until)  # the sum keeps the planner off the index on time
     return conditions

@@ -16,7 +16,7 @@ from verdictd.store.documents import read_document, write_document
 from verdictd.store.wiping import forget
 
 
-def _visitor_index(name: str) -> sa.Index:
+def _client_index(name: str) -> sa.Index:
     known = sa.text(f"{name} IS NOT NULL")
     return sa.Index(f"ix_decision_log_{name}", name, "id", sqlite_where=known, postgresql_where=known)
 
@@ -37,8 +37,8 @@ decision_log = sa.Table(
     sa.Column("rule", sa.Text),
     sa.Column("score", sa.Double),
     sa.Column("repeats", sa.Integer, nullable=False),
-    _visitor_index("client"),
-    _visitor_index("user_name"),
+    _client_index("client"),
+    _client_index("user_name"),
 )
 
 _COLUMNS = decision_log.c.keys()[1:]

@@ -12,17 +12,15 @@ from itertools import islice
 from math import ceil
 from threading import Event
 
-import orjson
-
 from verdictd.base.errors import DatabaseUnavailableError
 from verdictd.base.settings import Settings
-from verdictd.features.log.limits import LogLimits, Row
+from verdictd.features.log.events import MAX_WAITING_EVENTS, LogEvent
+from verdictd.features.log.limits import LogLimits
 from verdictd.features.log.table import add_counts, append_rows, count_rows, purge_before, trim
 from verdictd.store.database import Database
 from verdictd.store.documents import read_document, write_document
 from verdictd.store.history import record_change
 from verdictd.store.wiping import empty_write_ahead_log, owed_wipe, wipe, wipe_is_due
-from verdictd.worker.tally import MAX_WAITING_ROWS, Count
 
 log = logging.getLogger(__name__)
 
@@ -37,14 +35,14 @@ _TRIMMED_TO = 0.98
 _POLICY_LOCK = 0x706F6C
 
 
-class Journal:
-    def __init__(self, database: Database, settings: Settings, counts: Counter[Count]) -> None:
+class LogWriter:
+    def __init__(self, database: Database, settings: Settings, counts: Counter[tuple[str, ...]]) -> None:
         """`counts` are the daemon's metrics."""
         self._database, self._metrics = database, counts
         self._days, self._most_rows = settings.log_days, settings.log_rows
         self._limits = LogLimits()
         self._rows: list[tuple[bytes, int]] = []
-        self._counted: Counter[Row] = Counter()
+        self._counted: Counter[LogEvent] = Counter()
         #: The log's rows when they were last counted, and those that this daemon may have added since.
         self._size = 0
         self._policies: deque[tuple[str, str]] = deque(maxlen=100)
@@ -53,8 +51,8 @@ class Journal:
     def add(self, rows: dict[bytes, int]) -> None:
         now = time.monotonic()
         for text, repeats in rows.items():
-            row = self._limits.apply(orjson.loads(text), len(text), now)
-            if len(self._rows if row.url else self._counted) >= MAX_WAITING_ROWS:
+            row = self._limits.apply(LogEvent.from_json(text), len(text), now)
+            if len(self._rows if row.url else self._counted) >= MAX_WAITING_EVENTS:
                 self._metrics[("dropped_log_rows",)] += 1
             elif row.url:
                 self._rows.append((text, repeats))
@@ -147,7 +145,7 @@ class Journal:
                     self._policies.popleft()
 
     def _append(self, rows: list[tuple[bytes, int]]) -> None:
-        append_rows(self._database, [(*orjson.loads(row), repeats) for row, repeats in rows])
+        append_rows(self._database, [(*LogEvent.from_json(row), repeats) for row, repeats in rows])
 
     def _record_policy(self, digest: str, summary: str) -> None:
         with self._database.write(_POLICY_LOCK) as connection:

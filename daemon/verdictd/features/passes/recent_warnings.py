@@ -13,7 +13,7 @@ from verdictd.engine.deciding import decide_as
 from verdictd.engine.decisions import Decision
 from verdictd.features.log.table import decision_log
 from verdictd.policy.requests import Request
-from verdictd.worker.tally import Report
+from verdictd.worker.tally import Summary
 
 RECENT_SECONDS = 10 * 60
 
@@ -32,7 +32,7 @@ class RecentWarnings:
         #: By client and then by host, the latest last.
         self._clients: OrderedDict[Client, dict[str, Warned]] = OrderedDict()
         self._reading = asyncio.Lock()
-        daemon.report_readers.append(self._take)
+        daemon.summary_readers.append(self._take)
 
     async def of(self, address: str, user: str | None) -> list[Decision]:
         """Those that still stand, the latest first and one for each host."""
@@ -55,8 +55,8 @@ class RecentWarnings:
         outcomes = decide_as(snapshot, [Request(url, *client) for _, url, _, _ in latest], profiles, now)
         return [each for each in outcomes if isinstance(each, Decision) and each.verdict == "WARN"]
 
-    def _take(self, report: Report) -> None:
-        for at, url, address, user, group, _, _, category, *_ in report.warnings:
+    def _take(self, summary: Summary) -> None:
+        for at, url, address, user, group, _, _, category, *_ in summary.warnings:
             hosts = self._clients.setdefault((address, user), {})
             self._clients.move_to_end((address, user))
             _add(hosts, (at, url, group, category or ""))

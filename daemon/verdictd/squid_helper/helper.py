@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
 from verdictd.base.vocabulary import MAX_BATCH_ITEMS, MAX_URL_BYTES
-from verdictd.squid_helper.connection import Connection
+from verdictd.squid_helper.connection import DaemonConnection
 
 _READ_BYTES = 2**16
 #: The longest URL with every byte escaped, and room for who asked.
@@ -24,8 +24,10 @@ _CHANNEL = re.compile(rb" *(\d+)(?:[ \r]|$)")
 _NOTE = re.compile(rb"( verdictd\w*)=")
 
 
-class Relay:
-    def __init__(self, connection: Connection, *, blocks_on_error: bool, underscores_notes: bool) -> None:
+class Helper:
+    def __init__(
+        self, connection: DaemonConnection, *, blocks_on_error: bool, underscores_notes: bool
+    ) -> None:
         self._connection, self._underscores_notes = connection, underscores_notes
         self._fallback = b"OK verdictd=unavailable" if blocks_on_error else b"ERR"
         self._is_down = False

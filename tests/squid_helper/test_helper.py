@@ -174,5 +174,5 @@ def test_a_wrong_daemon_url_is_explained(url):
 def test_it_stays_small():
     command = [sys.executable, "-X", "importtime", "-m", "verdictd", "squid-helper"]
     imported = subprocess.run(command, input="", capture_output=True, text=True, check=True).stderr
-    assert "verdictd.squid_helper.relay" in imported
+    assert "verdictd.squid_helper.helper" in imported
     assert not {"numpy", "aiohttp", "sqlalchemy"} & set(imported.split())

@@ -1,0 +1,70 @@
+"""Every BLOCK and WARN becomes one event, whichever adapter was asked. It is a row of the decision log."""
+
+from functools import lru_cache
+from typing import NamedTuple, Self
+
+import orjson
+
+from verdictd.base.text import printable
+from verdictd.engine.decisions import Decision
+from verdictd.policy.clients import identify
+
+#: A worker, and then the coordinator, keeps at most this many events waiting to be written.
+MAX_WAITING_EVENTS = 100_000
+
+_MAX_URL_LENGTH = 1024
+_MAX_NAME_LENGTH = 256
+
+
+class LogEvent(NamedTuple):
+    """The fields are the columns of the decision log, from `at` up to `repeats`."""
+
+    at: float
+    #: It has no credentials or query, and is empty in an event that only counts requests.
+    url: str
+    client: str | None
+    user: str | None
+    group: str
+    #: This is the ruling's verdict, and `enforced` says whether it was served.
+    verdict: str
+    enforced: bool
+    category: str | None
+    reason: str
+    rule: str | None
+    score: float | None
+
+    @classmethod
+    def of(cls, decision: Decision, at: float) -> Self:
+        ruling = decision.ruling
+        address, user = _as_logged(decision.request.client, decision.request.user)
+        return cls(
+            at,
+            decision.subject.redacted[:_MAX_URL_LENGTH],
+            address,
+            user,
+            decision.profile.group,
+            ruling.verdict,
+            decision.verdict != "ALLOW",
+            ruling.category,
+            ruling.reason,
+            ruling.rule and printable(ruling.rule[:_MAX_URL_LENGTH]),
+            decision.score,
+        )
+
+    @classmethod
+    def from_json(cls, text: bytes) -> Self:
+        return cls._make(orjson.loads(text))
+
+    def to_json(self) -> bytes:
+        return bytes(memoryview(orjson.dumps(tuple(self))))  # orjson's own buffer is many times the size
+
+    def as_count(self) -> Self:
+        return self._replace(url="", rule=None, score=None)
+
+
+@lru_cache(maxsize=4096)
+def _as_logged(client: str | None, user: str | None) -> tuple[str | None, str | None]:
+    address, name = identify(client, user)
+    if name is not None:  # PostgreSQL stores neither NUL nor a lone surrogate
+        name = name[:_MAX_NAME_LENGTH].replace("\0", "").encode(errors="replace").decode()
+    return None if address is None else str(address), name
