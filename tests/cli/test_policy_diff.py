@@ -6,10 +6,10 @@ from collections import Counter
 import pytest
 
 from tests.support.daemon import RULES_ONLY, verdictd
-from verdictd.cli.offline import offline_snapshot
 from verdictd.engine.access_log import LogReader, moment_of, user_of
 from verdictd.engine.deciding import decide
 from verdictd.engine.policy_diff import Replay
+from verdictd.features.offline.snapshot import offline_snapshot
 from verdictd.policy.requests import Request
 
 OLD = RULES_ONLY + "blacklist: [freed.example, kept.example]\n"

@@ -8,9 +8,9 @@ import pytest
 from tests.support.daemon import verdictd
 from tests.support.needs import ROOT
 from verdictd.base.state_folder import StateFolder
-from verdictd.cli.offline import offline_snapshot
 from verdictd.engine.deciding import decide
 from verdictd.engine.policy_tests import run_tests
+from verdictd.features.offline.snapshot import offline_snapshot
 from verdictd.policy.loader import load_policy
 from verdictd.policy.requests import Request
 from verdictd.policy.times import parse_moment

@@ -29,8 +29,8 @@ def command(
     """Decide about URLs with no daemon, by the same engine. Exits with 1 if one of them is no URL."""
     from verdictd.base.state_folder import StateFolder
     from verdictd.base.text import as_typed
-    from verdictd.cli.check_output import Checker, batches
-    from verdictd.cli.offline import offline_snapshot, warn_of_missing_feeds
+    from verdictd.features.offline.checking import Checker, batches
+    from verdictd.features.offline.snapshot import offline_snapshot, warn_of_missing_feeds
     from verdictd.policy.clients import require_client
     from verdictd.policy.times import parse_moment
 

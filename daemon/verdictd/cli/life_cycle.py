@@ -101,7 +101,7 @@ def check_share(option: str, value: float | None) -> None:
 
 def operators_policy(path: Path | None, state: StateFolder) -> "Policy":
     """The file named, or else the policy that the daemon of this state folder last accepted."""
-    from verdictd.cli.offline import daemons_policy
+    from verdictd.features.offline.snapshot import daemons_policy
     from verdictd.policy.loader import load_policy
 
     if path or not state.last_good_policy.exists():
@@ -128,8 +128,8 @@ def judge_sources(
     sources: LabelSources, model: str | None, policy: "Policy", state: StateFolder, database_url: str | None
 ) -> "Judged":
     """The labels, put through the engine under the policy's top-level thresholds alone."""
-    from verdictd.cli.offline import chosen_model
     from verdictd.engine.deciding import Snapshot
+    from verdictd.features.offline.snapshot import chosen_model
     from verdictd.training.judging import fit_to_judge, judge
 
     snapshot = Snapshot(policy.without_rules(), chosen_model(state, database_url, model))

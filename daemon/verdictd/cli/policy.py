@@ -1,13 +1,16 @@
-"""`verdictd policy`."""
+"""`verdictd policy` checks and compares policy files."""
 
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from verdictd.cli import policy_diff
+from verdictd.base.errors import UserError
+from verdictd.base.state_folder import StateFolder
+from verdictd.base.terminal import notice
 from verdictd.cli.options import DatabaseOption, ModelOption, StateOption
 
 command = typer.Typer(help="Check and compare policy files.", no_args_is_help=True)
@@ -21,20 +24,18 @@ def check(
     database: DatabaseOption = None,
 ) -> None:
     """Validate a policy and run its own tests, as the daemon does before a reload. Downloads nothing."""
-    from verdictd.base.text import printable
-    from verdictd.cli.offline import offline_snapshot, warn_of_missing_feeds
     from verdictd.engine.policy_tests import run_tests, tunnel_warnings
+    from verdictd.features.offline.snapshot import offline_snapshot, warn_of_missing_feeds
 
     snapshot, now = offline_snapshot(file, state, database, model), time.time()
     policy = snapshot.policy
     warn_of_missing_feeds(state, policy)
     not_run = run_tests(snapshot, now)
     for warning in (*policy.warnings, *tunnel_warnings(snapshot, now), *not_run):
-        print(f"warning: {printable(warning)}", file=sys.stderr)
+        notice(f"warning: {warning}")
     entries = len(policy.lists.inline) + len(policy.lists.regexes)
-    entries += sum(file.compiled.entries for file in policy.lists.files) + sum(
-        f.counts[0] for f in policy.feeds
-    )
+    entries += sum(file.compiled.entries for file in policy.lists.files)
+    entries += sum(feed.counts[0] for feed in policy.feeds)
     counts = f"entries: {entries:,}, groups: {len(policy.groups.named)}, feeds: {len(policy.feeds)}"
     print(f"{file} is valid ({counts}, tests passed: {len(policy.tests) - len(not_run)})")
 
@@ -47,4 +48,44 @@ def schema() -> None:
     print(editor_schema(), end="")
 
 
-command.command("diff")(policy_diff.command)
+@command.command()
+def diff(
+    old: Annotated[Path, typer.Argument(metavar="OLD")],
+    new: Annotated[Path, typer.Argument(metavar="NEW")],
+    logs: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[LOG]...", help="Squid access logs or lists of URLs. Default: standard input."
+        ),
+    ] = None,
+    client: Annotated[str | None, typer.Option(metavar="C", help="For lines that name no client.")] = None,
+    at: Annotated[str | None, typer.Option(metavar="TIME", help="For lines with no time.")] = None,
+    top: Annotated[int, typer.Option(metavar="N", min=0, help="URLs shown for each change; 0 is all.")] = 20,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    exit_code: Annotated[bool, typer.Option("--exit-code", help="Exit with 1 if a verdict changes.")] = False,
+    state: StateOption = None,
+    model: ModelOption = None,
+    database: DatabaseOption = None,
+) -> None:
+    """Show which verdicts would change, and why. A log's own clients, users and times are used."""
+    from verdictd.engine.policy_diff import Replay
+    from verdictd.features.offline.policy_diff import print_changes, print_changes_as_json, replay_logs
+    from verdictd.features.offline.snapshot import offline_snapshot, warn_of_missing_feeds
+    from verdictd.policy.clients import require_client
+    from verdictd.policy.loader import load_policy
+    from verdictd.policy.times import parse_moment
+
+    if not logs and sys.stdin.isatty():
+        raise UserError("name an access log or a list of URLs after the two policies, or pipe one in")
+    require_client(client)
+    before = offline_snapshot(old, state, database, model)
+    after = replace(before, policy=load_policy(new, StateFolder.at(state)))
+    warn_of_missing_feeds(state, before.policy, after.policy)
+    now = time.time() if at is None else parse_moment(at, after.policy.groups.zone)
+    replay = Replay(before, after, client, now)
+    skipped = replay_logs(replay, logs or [Path("-")])
+    if as_json:
+        print_changes_as_json(replay, skipped, top or None)
+    else:
+        print_changes(replay, top or None)
+    raise typer.Exit(exit_code and bool(replay.changes))

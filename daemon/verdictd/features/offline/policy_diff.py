@@ -1,12 +1,36 @@
-"""The result of `verdictd policy diff`, for people and for programs."""
+"""Replays logs for `verdictd policy diff`, and prints the changes for people or for programs."""
 
+import gc
+import sys
 from collections import Counter
+from pathlib import Path
 
-from verdictd.base.terminal import print_json
+from verdictd.base.errors import UserError
+from verdictd.base.terminal import notice, print_json, working
 from verdictd.base.text import printable
+from verdictd.engine.access_log import LogReader
 from verdictd.engine.policy_diff import Change, Replay, Side
 
 _REASONS = {"default": "default: block", "local": "local host"}
+
+
+def replay_logs(replay: Replay, logs: list[Path]) -> int:
+    """Returns how many lines held no URL."""
+    reader = LogReader()
+    gc.set_threshold(100_000)
+    with working("Replaying"):
+        for log in logs:
+            is_input = str(log) == "-"
+            with open(sys.stdin.fileno() if is_input else log, "rb", closefd=not is_input) as file:
+                for batch in reader.batches(file, "standard input" if is_input else str(log)):
+                    replay.add(batch)
+    skipped = reader.unreadable + replay.no_urls
+    first = f" (such as {reader.first_unreadable})" if reader.first_unreadable else ""
+    if skipped and not replay.requests:
+        raise UserError(f"no line is a URL, or in Squid's native, common or combined log format{first}")
+    if skipped:
+        notice(f"warning: lines skipped, since they hold no URL: {skipped:,}{first}")
+    return skipped
 
 
 def print_changes(replay: Replay, top: int | None) -> None:

@@ -1,4 +1,4 @@
-"""A snapshot for the commands that decide with no daemon. They only read the state folder."""
+"""Finds the policy and the model for a command that decides with no daemon."""
 
 import os
 from contextlib import suppress
@@ -43,6 +43,15 @@ def daemons_policy(state: StateFolder) -> Policy:
         raise UserError(f"can't read the daemon's last policy ({error}); name it with --policy") from None
     if kept.path and not _is_on_disk(kept.path, texts.get(str(kept.path)), cache):
         notice(f"warning: {kept.path} has changed since the daemon accepted it; the accepted version is used")
+    return policy
+
+
+def thresholds_policy(path: Path | None, state: StateFolder) -> Policy:
+    """Returns the policy named, or else the one that the folder's daemon last accepted."""
+    if path or not state.last_good_policy.exists():
+        return load_policy(path, state)
+    policy = daemons_policy(state)
+    notice(f"Using the thresholds that the daemon last loaded, in {state.root}")
     return policy
 
 

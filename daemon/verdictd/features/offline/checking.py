@@ -1,4 +1,4 @@
-"""Reading URLs for `verdictd check`, and writing its three kinds of output."""
+"""Reads URLs for `verdictd check`, and writes their verdicts as lines, as JSON or as a table."""
 
 import gc
 import os
@@ -41,7 +41,7 @@ def batches(arguments: list[str]) -> Iterator[list[str]]:
 
 
 @cache
-def _head(verdict: str, category: str | None) -> str:
+def _line_start(verdict: str, category: str | None) -> str:
     return f"{verdict}\t{category if category and verdict != 'ALLOW' else '-'}\t"
 
 
@@ -58,7 +58,7 @@ class Checker:
         self._unscored = replace(snapshot, scores_listed=False)
         self._receipts = Receipts(state.stored_key() or secrets.token_bytes(KEY_BYTES))
         # Browsing repeats itself. A verdict is remembered until the policy could say something else.
-        self._heads: dict[str, str] = {}
+        self._line_starts: dict[str, str] = {}
         self._characters, self._fresh_until = 0, 0.0
         self.met_errors = False
         gc.freeze()
@@ -66,18 +66,18 @@ class Checker:
 
     def write_lines(self, urls: list[str], now: float) -> None:
         if now >= self._fresh_until or self._characters > _REMEMBERED_CHARACTERS:
-            self._heads.clear()
+            self._line_starts.clear()
             self._characters, self._fresh_until = 0, self._snapshot.policy.steady_until(now)
-        heads: list[Any] = list(map(self._heads.get, urls))
-        places = list(compress(count(), map(not_, heads)))
+        starts: list[Any] = list(map(self._line_starts.get, urls))
+        places = list(compress(count(), map(not_, starts)))
         new = [urls[place] for place in places]
         self._characters += sum(map(len, new))
         for place, url, outcome in zip(places, new, self._decide(new, now, self._unscored), strict=True):
             if type(outcome) is Decision and not self._explains and url.isprintable():
-                heads[place] = self._heads[url] = _head(outcome.verdict, outcome.ruling.category)
+                starts[place] = self._line_starts[url] = _line_start(outcome.verdict, outcome.ruling.category)
             else:
-                heads[place], urls[place] = self._line(url, outcome), ""
-        sys.stdout.buffer.write("\n".join([*map(add, heads, urls), ""]).encode())
+                starts[place], urls[place] = self._line(url, outcome), ""
+        sys.stdout.buffer.write("\n".join([*map(add, starts, urls), ""]).encode())
 
     def write_json(self, urls: list[str], now: float) -> None:
         lines = []
@@ -124,7 +124,7 @@ class Checker:
         if isinstance(outcome, UserError):
             print(f"verdictd: {notes[0]}", file=sys.stderr)
             return f"ERROR\t-\t{printable(url)}"
-        return "\n  ".join([_head(outcome.verdict, outcome.ruling.category) + printable(url), *notes])
+        return "\n  ".join([_line_start(outcome.verdict, outcome.ruling.category) + printable(url), *notes])
 
     def _notes(self, outcome: Decision | UserError) -> list[str]:
         if isinstance(outcome, UserError):
