@@ -38,9 +38,9 @@ def label(number: int, start: float, dice: random.Random) -> Label:
     at, score = start + SECONDS * number / LABELS, dice.random()
     scores = 0, 0, score, 0
     if score < 0.85:
-        served = Served(at, "ALLOW", None, "model", None, "m", scores, CATEGORIES)
+        served = Served(at, "ALLOW", None, "model", None, "m", scores, CATEGORIES, CATEGORIES)
     else:
-        served = Served(at, "BLOCK", "adult", "model", None, "m", scores, CATEGORIES)
+        served = Served(at, "BLOCK", "adult", "model", None, "m", scores, CATEGORIES, CATEGORIES)
     return Label(
         f"https://site-{number}.example/", "adult" if dice.random() < score else "benign", at, served
     )

@@ -8,7 +8,7 @@ from verdictd.lists.cache import TableCache
 from verdictd.model.artefact import SHIPPED, load_model
 from verdictd.policy.inputs import Inputs
 from verdictd.policy.loader import load_policy
-from verdictd.policy.requests import Request
+from verdictd.policy.requests import Client, Request
 
 
 def _groups(count):
@@ -43,7 +43,7 @@ def _microseconds(snapshot, requests):
 def sizes(workload):
     model, path = load_model(SHIPPED), workload.folder / "sized.yaml"
     requests = [
-        Request(url, f"10.{n % 4}.{n % 250}.{n % 5}", f"SCHOOL\\Pupil{n % 5000}")
+        Request(url, Client(f"10.{n % 4}.{n % 250}.{n % 5}", f"SCHOOL\\Pupil{n % 5000}"))
         for n, url in enumerate(workload.distinct[:30_000])
     ]
 

@@ -21,7 +21,7 @@ with atheris.instrument_imports(include=["verdictd"]):
     from verdictd.policy.clients import Clients
     from verdictd.policy.inputs import Inputs, Record
     from verdictd.policy.loader import load_policy
-    from verdictd.policy.requests import Request
+    from verdictd.policy.requests import Client, Request
     from verdictd.policy.times import parse_days, parse_duration, parse_moment, parse_time_of_day, parse_zone
     from verdictd.urls.canonical import parse_url
     from verdictd.urls.wrappers import targets_of
@@ -72,13 +72,17 @@ def list_file(text, folder):
 def policy(text, folder):
     inputs = NoFiles(TableCache(folder), Record({"policy": text}))
     snapshot = Snapshot(load_policy(Path("policy"), None, inputs), GivenScores({}))
-    decide(snapshot, [Request("a.example/x?y=1", "192.0.2.1"), Request("[2001:db8::1]", None, "u")], 1.8e9)
+    decide(
+        snapshot,
+        [Request("a.example/x?y=1", Client("192.0.2.1")), Request("[2001:db8::1]", Client(None, "u"))],
+        1.8e9,
+    )
 
 
 def values(text, _):
     clients = Clients()
     parsers = parse_days, parse_duration, parse_time_of_day, parse_zone, lambda t: parse_moment(t, None)
-    for parse in (*parsers, lambda t: clients.add_line(t, 0), lambda t: clients.group_of(t, t, (t,))):
+    for parse in (*parsers, lambda t: clients.add_line(t, 0), lambda t: clients.group_of(Client(t, t, (t,)))):
         with suppress(UserError):
             parse(text)
 

@@ -10,7 +10,7 @@ from verdictd.engine.access_log import LogReader, moment_of, user_of
 from verdictd.engine.deciding import decide
 from verdictd.engine.policy_diff import Replay
 from verdictd.features.offline.snapshot import offline_snapshot
-from verdictd.policy.requests import Request
+from verdictd.policy.requests import Client, Request
 
 OLD = RULES_ONLY + "blacklist: [freed.example, kept.example]\n"
 NEW = f"""{RULES_ONLY}timezone: Europe/Berlin
@@ -139,7 +139,8 @@ def test_remembered_verdicts_are_those_of_the_engine(tmp_path):
         replay.add(visits[start : start + 500])
     for time, client, url, user in visits:
         before, after = (
-            decide(each, [Request(url, client, user_of(user))], moment_of(time))[0] for each in (old, new)
+            decide(each, [Request(url, Client(client, user_of(user)))], moment_of(time))[0]
+            for each in (old, new)
         )
         expected[url] += before.verdict != after.verdict
     for change in replay.changes:

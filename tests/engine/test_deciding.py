@@ -4,7 +4,7 @@ import pytest
 
 from verdictd.base.errors import UserError
 from verdictd.engine.deciding import Pass, decide
-from verdictd.policy.requests import Request
+from verdictd.policy.requests import Client, Request
 from verdictd.urls.canonical import parse_url
 
 
@@ -89,7 +89,7 @@ def test_a_monitor_mode_keeps_what_it_would_have_said(every_rule):
 
 def test_a_batch_is_its_items_in_order(every_rule):
     urls = ["", "fed.example", "no url", "white.example", "scored.example", "http://"]
-    requests = [Request(url, client) for url in urls for client in (None, "192.0.2.1", "192.0.2.2")]
+    requests = [Request(url, Client(client)) for url in urls for client in (None, "192.0.2.1", "192.0.2.2")]
     together = decide(every_rule.snapshot, requests, 0)
     assert [str(each) for each in together] == [str(decide(every_rule.snapshot, [r], 0)[0]) for r in requests]
     assert sum(isinstance(each, UserError) for each in together) == 9
@@ -98,7 +98,7 @@ def test_a_batch_is_its_items_in_order(every_rule):
 
 def test_own_pages_are_reachable_on_their_port_alone(every_rule):
     snapshot = replace(every_rule.snapshot, own_pages=frozenset({("10.0.0.1", 8471)}))
-    requests = [Request(f"http://10.0.0.1:{port}/", "192.0.2.1") for port in (8471, 8470)]
+    requests = [Request(f"http://10.0.0.1:{port}/", Client("192.0.2.1")) for port in (8471, 8470)]
     assert [decision.verdict for decision in decide(snapshot, requests, 0)] == ["ALLOW", "BLOCK"]
 
 
@@ -120,6 +120,6 @@ def test_a_pass_lifts_only_a_warning_that_may_be_continued(policy_of, url, clien
         "both.site.example": {"gambling": 0.7, "adult": 0.6},
     }
     asked = policy_of("categories: {adult: {continue: false}}", scores=scores)
-    passes = {Pass.of(Request("", "::ffff:192.0.2.1"), parse_url("site.example")): 100}
-    [decision] = decide(replace(asked.snapshot, passes=passes), [Request(url, client)], now)
+    passes = {Pass.of(Request("", Client("::ffff:192.0.2.1")), parse_url("site.example")): 100}
+    [decision] = decide(replace(asked.snapshot, passes=passes), [Request(url, Client(client))], now)
     assert (decision.verdict, decision.ruling.reason == "continued") == (verdict, verdict == "ALLOW")

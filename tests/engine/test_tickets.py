@@ -7,7 +7,7 @@ from verdictd.engine.receipts import Receipts
 from verdictd.engine.tickets import Ticket, Visitor, seal, unseal
 from verdictd.model.artefact import SHIPPED, load_model
 from verdictd.policy.loader import load_policy
-from verdictd.policy.requests import Request
+from verdictd.policy.requests import Client, Request
 
 KEY = b"k" * 32
 VISITORS = st.builds(Visitor, st.integers(0, 2**32), st.text(), st.text())
@@ -18,7 +18,9 @@ def ticket_for(tmp_path_factory):
     path = tmp_path_factory.mktemp("policy") / "policy.yaml"
     path.write_text("thresholds: {block: 1, warn: 0}")
     snapshot = Snapshot(load_policy(path), load_model(SHIPPED))
-    return lambda *asked: Ticket.of(decide(snapshot, [Request(*asked)], 0)[0], snapshot, Receipts(KEY), 0)
+    return lambda url, *client: Ticket.of(
+        decide(snapshot, [Request(url, Client(*client))], 0)[0], snapshot, Receipts(KEY), 0
+    )
 
 
 @given(VISITORS)

@@ -12,7 +12,7 @@ from verdictd.engine.deciding import decide
 from verdictd.engine.policy_tests import run_tests
 from verdictd.features.offline.snapshot import offline_snapshot
 from verdictd.policy.loader import load_policy
-from verdictd.policy.requests import Request
+from verdictd.policy.requests import Client, Request
 from verdictd.policy.times import parse_moment
 
 FOLDERS = ("adult", "gambling", "phishing", "malware", "redirector", "vpn", "doh", "games", "social_networks")
@@ -63,7 +63,7 @@ def test_an_example_is_valid_before_and_after_its_downloads(name, tmp_path):
 )
 def test_what_the_feed_blocks(tmp_path, name, client, clock, expected):
     snapshot = downloaded(name, tmp_path)
-    requests = [Request(f"https://{folder}.example/", client) for folder in (*FOLDERS, "press")]
+    requests = [Request(f"https://{folder}.example/", Client(client)) for folder in (*FOLDERS, "press")]
     decisions = decide(snapshot, requests, parse_moment(TUESDAY + clock, snapshot.policy.groups.zone))
     assert {each.category for each in decisions if each.ruling.feed == "ut1"} == expected
 

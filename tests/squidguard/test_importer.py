@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from tests.support.daemon import verdictd
 from tests.support.squidguard import MONDAY, Switch
 from verdictd.base.errors import UserError
+from verdictd.policy.requests import Client
 from verdictd.squidguard.importer import import_configuration
 
 BAD = "dest bad {\ndomainlist bad/domains\n}\n"
@@ -133,7 +134,7 @@ def test_users_in_every_form(tmp_path):
         for user in ("ann lee", "SCHOOL\\bo", "cy", "di", "ed", "flo", "gil")
         if blocks(switch, user=user)
     ] == ["gil"]
-    assert switch.policy.groups.group_of((None, None, ("Year 7",))).name == "a"
+    assert switch.policy.groups.group_of(Client(groups=("Year 7",))).name == "a"
 
 
 def test_a_condition_that_is_lost_does_not_widen_a_source(tmp_path):

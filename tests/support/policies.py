@@ -7,10 +7,10 @@ import pytest
 import yaml
 
 from verdictd.base.state_folder import StateFolder
-from verdictd.base.vocabulary import CATEGORIES
+from verdictd.base.vocabulary import STANDARD_CATEGORIES
 from verdictd.engine.deciding import Snapshot, decide
 from verdictd.policy.loader import load_policy
-from verdictd.policy.requests import Request
+from verdictd.policy.requests import Client, Request
 
 
 class GivenScores:
@@ -18,12 +18,12 @@ class GivenScores:
 
     version = "given"
 
-    def __init__(self, by_host):
-        self._by_host = by_host
+    def __init__(self, by_host, categories=STANDARD_CATEGORIES):
+        self._by_host, self.categories = by_host, categories
 
     def score(self, urls):
-        rows = [[self._by_host.get(url.host, {}).get(name, 0.0) for name in CATEGORIES] for url in urls]
-        return np.array(rows).reshape(len(urls), len(CATEGORIES))
+        rows = [[self._by_host.get(url.host, {}).get(name, 0.0) for name in self.categories] for url in urls]
+        return np.array(rows).reshape(len(urls), len(self.categories))
 
 
 class Asked:
@@ -31,7 +31,7 @@ class Asked:
         self.snapshot, self.policy = snapshot, snapshot.policy
 
     def decision(self, url, client=None, user=None, groups=(), at="2027-01-04T12:00:00Z"):
-        request = Request(url, client, user, tuple(groups))
+        request = Request(url, Client(client, user, tuple(groups)))
         return decide(self.snapshot, [request], datetime.fromisoformat(at).timestamp())[0]
 
     def verdict(self, url, **asker):
@@ -42,12 +42,12 @@ class Asked:
 def policy_of(tmp_path):
     """`policy_of(text or data, files, scores)` saves the policy and the files beside it, and loads it."""
 
-    def load(policy, files=None, scores=None):
+    def load(policy, files=None, scores=None, categories=STANDARD_CATEGORIES):
         text = policy if isinstance(policy, str | bytes) else yaml.safe_dump(policy)
         for name, content in {"policy.yaml": text, **(files or {})}.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
         loaded = load_policy(tmp_path / "policy.yaml", StateFolder(tmp_path / "state"))
-        return Asked(Snapshot(loaded, GivenScores(scores or {})))
+        return Asked(Snapshot(loaded, GivenScores(scores or {}, categories)))
 
     return load

@@ -12,7 +12,7 @@ from verdictd.engine.receipts import Receipts
 from verdictd.model.artefact import SHIPPED, load_model
 from verdictd.policy.loader import load_policy
 from verdictd.policy.profile import Profile
-from verdictd.policy.requests import Request, Ruling
+from verdictd.policy.requests import Client, Request, Ruling
 from verdictd.quality.maths.observer import Observer
 from verdictd.quality.service import QualityService
 from verdictd.urls.canonical import parse_url
@@ -75,7 +75,7 @@ class Replica:
 
     def serve(self, urls, client=None):
         """The decisions' ids."""
-        decisions = decide(self.snapshot, [Request(url, client) for url in urls], self.now)
+        decisions = decide(self.snapshot, [Request(url, Client(client)) for url in urls], self.now)
         seen, version = Population.of(decisions, []), self.snapshot.model.version
         self.observer.observe(self.now, version, decisions, seen.verdicts, seen.scores)
         self.quality.absorb(self.observer.drain())

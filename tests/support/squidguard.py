@@ -11,7 +11,7 @@ from tests.support.needs import program
 from verdictd.engine.deciding import Snapshot, decide
 from verdictd.model.artefact import SHIPPED, load_model
 from verdictd.policy.loader import load_policy
-from verdictd.policy.requests import Request
+from verdictd.policy.requests import Client, Request
 from verdictd.squidguard.importer import import_configuration
 
 #: A Monday, at midnight UTC.
@@ -46,7 +46,9 @@ class Switch:
         return [
             decision.verdict == "BLOCK"
             for at, alike in groupby(visits, lambda visit: int(visit[0]))
-            for decision in decide(self._snapshot, [Request(url, c, user) for _, c, url, user in alike], at)
+            for decision in decide(
+                self._snapshot, [Request(url, Client(c, user)) for _, c, url, user in alike], at
+            )
         ]
 
     def squidguard_blocks(self, visits):

@@ -32,6 +32,7 @@ def command(
     from verdictd.features.offline.checking import Checker, batches
     from verdictd.features.offline.snapshot import offline_snapshot, warn_of_missing_feeds
     from verdictd.policy.clients import require_client
+    from verdictd.policy.requests import Client
     from verdictd.policy.times import parse_moment
 
     client, user, *groups = (name and as_typed(name) for name in (client, user, *(group or ())))
@@ -40,7 +41,7 @@ def command(
     warn_of_missing_feeds(state, snapshot.policy)
     moment = None if at is None else parse_moment(at, snapshot.policy.groups.zone)
     checker = Checker(
-        snapshot, (client, user, tuple(filter(None, groups))), StateFolder.at(state), explain=explain
+        snapshot, Client(client, user, tuple(filter(None, groups))), StateFolder.at(state), explain=explain
     )
     write = (
         checker.write_json if as_json else checker.write_table if sys.stdout.isatty() else checker.write_lines

@@ -10,10 +10,7 @@ from verdictd.engine.receipts import Receipts
 def answer(decision: Decision, snapshot: Snapshot, receipts: Receipts, at: float) -> dict[str, Any]:
     request, _, verdict, ruling, scores, profile, target = decision
     model = snapshot.model.version
-    by_category = None
-    if scores is not None:
-        phishing, malware, adult, gambling = scores
-        by_category = {"phishing": phishing, "malware": malware, "adult": adult, "gambling": gambling}
+    by_category = None if scores is None else dict(zip(profile.categories, scores, strict=True))
     body: dict[str, Any] = {
         "id": receipts.issue(decision, model, at),
         "verdict": verdict,

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from verdictd.base.errors import UserError
-from verdictd.base.vocabulary import CATEGORIES, VERDICTS, Verdict
+from verdictd.base.tuples import quick_constructor
+from verdictd.base.vocabulary import VERDICTS, Verdict
 from verdictd.engine.decisions import Decision
 from verdictd.engine.enforcement import why_let_through
 from verdictd.model.scorer import Model
@@ -26,8 +27,9 @@ _BY_DEFAULT = Ruling("BLOCK", None, "default")
 _ANY_ADDRESS = Ruling("BLOCK", None, "blacklist", "ip_addresses: block")
 _BURIED = Ruling("BLOCK", None, "blacklist", "a link that wraps too much to judge")
 _LOCAL = Ruling("ALLOW", None, "local")
-_BY_MODEL = {(v, c): Ruling(v, c, "model") for v in VERDICTS for c in (None, *CATEGORIES)}
-_HARMLESS = _BY_MODEL["ALLOW", None]
+_HARMLESS = Ruling("ALLOW", None, "model")
+
+_new_decision = quick_constructor(Decision, "request url verdict ruling scores profile target")
 
 
 class Pass(NamedTuple):
@@ -39,7 +41,7 @@ class Pass(NamedTuple):
 
     @classmethod
     def of(cls, request: Request, url: Url) -> "Pass":
-        address, user = identify(request.client, request.user)
+        address, user = identify(request.client)
         return cls(str(address or ""), user or "", site_of(url))
 
 
@@ -55,6 +57,9 @@ class Snapshot:
     own_pages: frozenset[tuple[str, int]] = frozenset()
     #: For a caller that reads verdicts alone, a listed URL need not be scored.
     scores_listed: bool = True
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "policy", self.policy.for_model(self.model.categories))
 
 
 def decide(snapshot: Snapshot, requests: Sequence[Request], now: float) -> list[Decision | UserError]:
@@ -119,12 +124,12 @@ def _judge(
         elif max(scores) < profile.lowest_threshold:
             ruling = _HARMLESS
         else:
-            ruling = _BY_MODEL[profile.judge(scores)]
+            ruling = Ruling(*profile.judge(scores), "model")
             if ruling.verdict == "WARN" and _has_pass(snapshot, request, url, profile, scores, now):
                 ruling = ruling._replace(reason="continued")
         verdict = "ALLOW" if ruling.verdict == "ALLOW" else _served(request, ruling, profile, scores)
         decisions.append(
-            tuple.__new__(Decision, (request, url, verdict, ruling, None if local else scores, profile, None))
+            _new_decision((request, url, verdict, ruling, None if local else scores, profile, None))
         )
     return decisions
 

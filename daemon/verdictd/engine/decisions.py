@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from verdictd.base.vocabulary import CATEGORIES, Reason, Verdict
+from verdictd.base.vocabulary import Reason, Verdict
 from verdictd.policy.profile import Profile
 from verdictd.policy.requests import Request, Ruling
 from verdictd.urls.canonical import Url
@@ -15,7 +15,7 @@ class Decision(NamedTuple):
     #: What is served: the ruling's verdict, unless `enforcement` lets the request through.
     verdict: Verdict
     ruling: Ruling
-    #: In the order of `CATEGORIES`. None for a local host.
+    #: In the order of `profile.categories`. None for a local host.
     scores: list[float] | None
     profile: Profile
     #: The URL inside a translation, AMP, cache or archive link, where the ruling and scores are that one's.
@@ -35,11 +35,12 @@ class Decision(NamedTuple):
         """The score of the ruling's category, or else the highest of any that is switched on."""
         if self.scores is None:
             return None
-        if self.ruling.category in CATEGORIES:
-            return self.scores[CATEGORIES.index(self.ruling.category)]
-        if len(self.profile.enabled) == len(CATEGORIES):
+        categories, enabled = self.profile.categories, self.profile.enabled
+        if self.ruling.category in categories:
+            return self.scores[categories.index(self.ruling.category)]
+        if len(enabled) == len(categories):
             return max(self.scores)
-        return max((self.scores[CATEGORIES.index(name)] for name in self.profile.enabled), default=0.0)
+        return max((self.scores[categories.index(name)] for name in enabled), default=0.0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,12 +56,24 @@ class Served:
     feed: str | None
     model: str
     scores: tuple[float, ...] | None
-    #: The model's categories that were switched on for the client.
+    #: The model's categories name the columns of `scores`.
+    categories: tuple[str, ...]
+    #: These were switched on for the client, the lists' own included.
     enabled: tuple[str, ...]
 
     @classmethod
     def of(cls, decision: Decision, model: str, at: float) -> Self:
         ruling = decision.ruling
         scores = None if decision.scores is None else tuple(decision.scores)
-        enabled = decision.profile.enabled
-        return cls(at, ruling.verdict, ruling.category, ruling.reason, ruling.feed, model, scores, enabled)
+        categories, enabled = decision.profile.categories, decision.profile.all_enabled
+        return cls(
+            at,
+            ruling.verdict,
+            ruling.category,
+            ruling.reason,
+            ruling.feed,
+            model,
+            scores,
+            categories,
+            enabled,
+        )

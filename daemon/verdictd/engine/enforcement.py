@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, Self
 from verdictd.base.errors import EngineError, UserError
 from verdictd.engine.decisions import Decision
 from verdictd.policy.profile import Profile
-from verdictd.policy.requests import Request, Ruling, Tunnel
+from verdictd.policy.requests import Request, Ruling
 from verdictd.policy.rules import Policy
 
 
@@ -44,7 +44,7 @@ def why_let_through(
         return "continued"
     if profile.mode == "monitor" or (profile.mode == "monitor-model" and ruling.reason == "model"):
         return "monitor"
-    if ruling.verdict == "WARN" and type(request) is Tunnel:
+    if ruling.verdict == "WARN" and request.is_tunnel:
         return None if any(each.warn_blocks_tunnel for each in profile.warned(scores or ())) else "tunnel"
     return None
 

@@ -1,6 +1,5 @@
 """Why a URL got its verdict, in words: the rule with its file and line, or what moved the score."""
 
-from verdictd.base.vocabulary import CATEGORIES
 from verdictd.engine.decisions import Decision
 from verdictd.model.scorer import Model
 
@@ -34,7 +33,7 @@ def _model_lines(decision: Decision, model: Model) -> list[str]:
     profile = decision.profile
     if not profile.enabled:
         return ["model: every category is switched off"]
-    scores = dict(zip(CATEGORIES, decision.scores or (), strict=True))
+    scores = dict(zip(profile.categories, decision.scores or (), strict=True))
     category = decision.ruling.category or max(profile.enabled, key=scores.__getitem__)
     treatment = profile.treatments[category]
     limits = f"warn at {treatment.warn:g}, block at {treatment.block:g}"

@@ -11,7 +11,7 @@ from verdictd.engine.access_log import Visit, moment_of, user_of
 from verdictd.engine.deciding import Snapshot, decide_as
 from verdictd.engine.decisions import Decision
 from verdictd.policy.profile import Profile
-from verdictd.policy.requests import Request
+from verdictd.policy.requests import Client, Request
 
 _BATCH = 1024
 _REMEMBERED = 300_000
@@ -119,7 +119,7 @@ class Replay:
         return moments
 
     def _setting(self, at: float, client: str, user: str) -> _Setting:
-        asker = client or self._client, user_of(user), ()
+        asker = Client(client or self._client, user_of(user))
         old, new = (each.groups.profile(each.groups.group_of(asker), at) for each in self._policies)
         key = old, new, *(each.steady_until(at) for each in self._expiring)
         return self._settings.get(key) or self._settings.setdefault(key, _Setting(old, new, at))

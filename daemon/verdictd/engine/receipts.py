@@ -34,11 +34,13 @@ class Receipts:
         body = _HEAD.pack(
             _FORMAT, int(at) & 0xFFFFFFFF, next(self._serials), *(decision.scores or _NO_SCORES)
         )
-        body += _facts(*ruling[:3], ruling.feed, decision.profile.enabled, model)
+        body += _facts(
+            ruling.verdict, ruling.category, ruling.reason, ruling.feed, decision.profile.enabled, model
+        )
         url = decision.subject
         return (body + self._sign(body, url.host, url.kept_path)).hex()
 
-    def read(self, receipt: str, url: Url) -> Served:
+    def read(self, receipt: str, url: Url, categories: tuple[str, ...] = ()) -> Served:
         try:
             raw = bytes.fromhex(receipt)
         except ValueError:
@@ -59,6 +61,7 @@ class Receipts:
             feed or None,
             model,
             None if scores[0] < 0 else tuple(min(score, _HIGHEST_SCORE) for score in scores),
+            CATEGORIES,
             tuple(name for bit, name in enumerate(CATEGORIES) if switches >> bit & 1),
         )
 

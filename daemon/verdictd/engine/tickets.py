@@ -84,7 +84,7 @@ class Visitor(NamedTuple):
 
     @classmethod
     def of(cls, request: Request, at: float) -> Self:
-        address, user = identify(request.client, request.user)
+        address, user = identify(request.client)
         return cls(int(at), str(address or ""), _storable(user or ""))
 
 

@@ -104,7 +104,7 @@ class Table:
         while slot < len(keys) and keys[slot] == key:
             position, flags = divmod(notes[slot], 1 << FLAG_BITS)
             if not flags & WWW:
-                matches.append(tuple.__new__(Match, ((length, *narrowing, False), rule, position, flags)))
+                matches.append(Match((length, *narrowing, False), rule, position, flags))
             elif (is_bare := url.host == name) or f".{url.host}".endswith(f".www.{name}"):
                 specificity = (length if is_bare else length + len("www."), *narrowing, is_bare)
                 matches.append(Match(specificity, f"www.{rule}", position, flags))

@@ -7,6 +7,7 @@ from ipaddress import summarize_address_range
 from verdictd.base.errors import UserError
 from verdictd.base.text import as_meant
 from verdictd.lists.entries import Network, parse_network
+from verdictd.policy.requests import Client
 from verdictd.urls.canonical import Address, parse_address
 
 _ADDRESS_LIKE = re.compile(r"\d+\.\d+\..*|.*:.*")
@@ -27,16 +28,15 @@ def directory_name(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def identify(client: str | None, user: str | None) -> tuple[Address | None, str | None]:
-    """A request's address and user, where they can be read. `client` may also be `user:NAME`."""
-    address = None
-    client = (client or "").strip()
-    if client[:5].lower() == "user:":
-        user = user or client[5:]
-    elif client:
-        with_port = _WITH_PORT.fullmatch(client)
+def identify(client: Client) -> tuple[Address | None, str | None]:
+    """Returns the client's address and user, each in its one spelling, or None where it can't be read."""
+    address, user, text = None, client.user, (client.address or "").strip()
+    if text[:5].lower() == "user:":
+        user = user or text[5:]
+    elif text:
+        with_port = _WITH_PORT.fullmatch(text)
         try:
-            address = parse_address(with_port[1] if with_port else client)
+            address = parse_address(with_port[1] if with_port else text)
         except ValueError:
             address = None
     return address, directory_name(user) if user and user != "-" else None
@@ -44,7 +44,7 @@ def identify(client: str | None, user: str | None) -> tuple[Address | None, str 
 
 def require_client(client: str | None) -> None:
     """For what an operator types, where a slip must not quietly mean "no client"."""
-    if client and identify(client, None) == (None, None):
+    if client and identify(Client(client)) == (None, None):
         raise UserError(f"{client!r} is no client; give an IP address or user:NAME")
 
 
@@ -77,9 +77,9 @@ class Clients:
         if line:
             self.add(line if _ADDRESS_LIKE.fullmatch(line) else f"user:{line}", group)
 
-    def group_of(self, client: str | None, user: str | None, groups: tuple[str, ...]) -> int | None:
-        address, name = identify(client, user)
-        found = [self._names.get(("group", directory_name(group))) for group in groups]
+    def group_of(self, client: Client) -> int | None:
+        address, name = identify(client)
+        found = [self._names.get(("group", directory_name(group))) for group in client.groups]
         if name is not None:
             found.append(self._names.get(("user", name)))
         if address is not None:

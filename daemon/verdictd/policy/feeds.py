@@ -82,15 +82,10 @@ class Feed:
                 part, line = compiled.locate(match.position)
                 for category in self.part_categories[part]:
                     if category is None or treatments[category].enabled:
-                        said = (
-                            "BLOCK",
-                            category,
-                            "feed",
-                            match.rule,
-                            f"{self._part_names[part]}:{line}",
-                            self.name,
+                        origin = f"{self._part_names[part]}:{line}"
+                        rulings_by_match[match] = Ruling(
+                            "BLOCK", category, "feed", match.rule, origin, self.name
                         )
-                        rulings_by_match[match] = tuple.__new__(Ruling, said)
                         break
             if kept := standing([*rulings_by_match]):
                 rulings[number] = rulings_by_match[max(kept)]

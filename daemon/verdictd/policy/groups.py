@@ -1,12 +1,14 @@
 """Layers of settings, and the profile that they come to for a client at a moment."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from datetime import datetime, tzinfo
 from typing import Any
 
+from verdictd.base.vocabulary import STANDARD_CATEGORIES
 from verdictd.policy.clients import Clients
 from verdictd.policy.profile import Profile, Treatment
+from verdictd.policy.requests import Client
 
 _REMEMBERED_CLIENTS = 50_000
 _REMEMBERED_NAME_LENGTH = 1024
@@ -49,39 +51,33 @@ class Group:
 @dataclass(frozen=True, eq=False)
 class Groups:
     top: Layer
-    categories: tuple[str, ...]
+    #: The feeds and blacklists name these categories.
+    list_categories: tuple[str, ...]
     #: The clients of no group. Its layer sets nothing, but gives an override for them alone a place.
     rest: Group
     named: Sequence[Group] = ()
     default: Group | None = None
     clients: Clients = field(default_factory=Clients)
     zone: tzinfo | None = None
+    #: These name the columns of the scores. A `Snapshot` sets them to its model's.
+    model_categories: tuple[str, ...] = STANDARD_CATEGORIES
     # Both only spare work: neither depends on the time, and they go when the policy does.
-    _members: dict[tuple[Any, ...], Group] = field(default_factory=dict, init=False)
+    _members: dict[Client, Group] = field(default_factory=dict, init=False)
     _profiles: dict[tuple[Any, ...], Profile] = field(default_factory=dict, init=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Groups, (
-            self.top,
-            self.categories,
-            self.rest,
-            self.named,
-            self.default,
-            self.clients,
-            self.zone,
-        )
+        return Groups, tuple(getattr(self, each.name) for each in fields(self) if each.init)
 
-    def group_of(self, asker: tuple[str | None, str | None, tuple[str, ...]]) -> Group:
-        """By client, user and directory groups."""
+    def group_of(self, client: Client) -> Group:
         if not self.named:
             return self.rest
-        if (group := self._members.get(asker)) is None:
-            number = self.clients.group_of(*asker)
+        if (group := self._members.get(client)) is None:
+            number = self.clients.group_of(client)
             group = self.default or self.rest if number is None else self.named[number]
             if len(self._members) >= _REMEMBERED_CLIENTS:
                 self._members.clear()
-            if len(repr(asker)) <= _REMEMBERED_NAME_LENGTH:
-                self._members[asker] = group
+            if len(repr(client)) <= _REMEMBERED_NAME_LENGTH:
+                self._members[client] = group
         return group
 
     def profile(self, group: Group, now: float) -> Profile:
@@ -109,11 +105,13 @@ class Groups:
 
     def _overlay(self, name: str, layers: list[Layer]) -> Profile:
         treatments = {}
-        for category in self.categories:
+        for category in dict.fromkeys((*self.model_categories, *self.list_categories)):
             treatment = Treatment()
             for layer in layers:
                 treatment = replace(treatment, **{**layer.common, **layer.categories.get(category, {})})
             treatments[category] = replace(treatment, warn=min(treatment.warn, treatment.block))
         settings = {key: value for layer in layers for key, value in layer.settings.items()}
         places = {layer.place: min(depth, 2) for depth, layer in enumerate(layers)}  # schedules rank alike
-        return Profile(name, treatments=treatments, places=places, **settings)
+        return Profile(
+            name, categories=self.model_categories, treatments=treatments, places=places, **settings
+        )

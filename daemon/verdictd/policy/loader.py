@@ -20,7 +20,7 @@ from verdictd.policy.feeds import Feed
 from verdictd.policy.groups import Group, Groups, Layer, Schedule
 from verdictd.policy.inputs import Inputs
 from verdictd.policy.list_loader import ListLoader, skipped_lines
-from verdictd.policy.requests import Request
+from verdictd.policy.requests import Client, Request
 from verdictd.policy.rules import Expectation, Policy
 from verdictd.policy.ties import tie_warnings
 from verdictd.policy.times import parse_moment
@@ -57,7 +57,7 @@ class _Loader:
         self._places = count()
         self._warnings: list[str] = []
         own = (name for feed in self._file.feeds for name in (feed.category, *feed.categories.values()))
-        self._categories = tuple(dict.fromkeys((*CATEGORIES, *filter(None, own))))
+        self._categories = dict.fromkeys(filter(None, own))
 
     def load(self) -> Policy:
         groups = self._groups()
@@ -84,7 +84,7 @@ class _Loader:
             raise self._document.error(["default_group"], cause)
         default = None if wanted is None else by_name[wanted.casefold()]
         rest = Group("default", Layer(next(self._places)))
-        return Groups(top, self._categories, rest, named, default, clients, self._file.timezone)
+        return Groups(top, tuple(self._categories), rest, named, default, clients, self._file.timezone)
 
     def _require_distinct(self, key: str, names: list[str]) -> None:
         seen: dict[str, int] = {}
@@ -127,10 +127,10 @@ class _Loader:
                         self._lists.add(item, number, origin, allows=allows)
                     except UserError as error:
                         raise PolicyError(f"{origin}: {error}") from None
-        for name in place.categories.keys() - self._categories:
+        for name in place.categories.keys() - {*CATEGORIES, *self._categories}:
             cause = f"unknown key `{name}`: neither the model nor a feed has that category"
             raise self._document.error(
-                (*here, "categories", name), cause + suggestion(name, {*self._categories})
+                (*here, "categories", name), cause + suggestion(name, {*CATEGORIES, *self._categories})
             )
         settings = _renamed(
             given, ("mode", "safe_search"), default="default_block", ip_addresses="block_ip_addresses"
@@ -171,7 +171,7 @@ class _Loader:
             parse_url(test.url)
             require_client(test.client)
             at = None if test.at is None else parse_moment(test.at, self._file.timezone)
-        request = Request(test.url, test.client, test.user, tuple(test.groups))
+        request = Request(test.url, Client(test.client, test.user, tuple(test.groups)))
         return Expectation(request, at, test.verdict, test.category, self._document.origin(("tests", number)))
 
     def _add_overrides(self, path: Path, groups: Groups) -> None:

@@ -116,7 +116,11 @@ class OwnLists:
                     match = max(kept)
                     order = match.specificity, rank, not listing.allows
                     if number not in best or order > best[number][0]:
-                        said = (match.rule, file.origin(match.position)) if file else listing[-2:]
+                        said = (
+                            (match.rule, file.origin(match.position))
+                            if file
+                            else (listing.text, listing.origin)
+                        )
                         best[number] = order, listing.ruling(*said)
         return {number: ruling for number, (_, ruling) in best.items()}
 

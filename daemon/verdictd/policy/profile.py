@@ -1,22 +1,26 @@
-"""What a policy comes to for one group at one time, once every layer is laid over the next."""
+"""A profile is a group's settings at one time. This module alone turns scores into a verdict."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any, Self
 
-from verdictd.base.vocabulary import CATEGORIES, DEFAULT_BLOCK, DEFAULT_WARN, Mode, Verdict
+import numpy as np
+from numpy.typing import NDArray
+
+from verdictd.base.vocabulary import DEFAULT_BLOCK, DEFAULT_WARN, STANDARD_CATEGORIES, Mode, Verdict
 
 
 @dataclass(frozen=True)
 class Treatment:
-    """How one category is treated."""
+    """These are the settings of one category."""
 
     enabled: bool = True
     block: float = DEFAULT_BLOCK
     warn: float = DEFAULT_WARN
-    #: Whether a warning offers "continue".
+    #: A warning offers "continue".
     may_continue: bool = True
-    #: Whether a warning refuses an uninspected HTTPS tunnel, where no page can show.
+    #: A warning refuses an uninspected HTTPS tunnel, where no page can show.
     warn_blocks_tunnel: bool = True
 
 
@@ -27,17 +31,24 @@ class Profile:
     default_block: bool = False
     block_ip_addresses: bool = False
     safe_search: bool = False
-    #: Holds the model's categories, and every feed's.
+    #: The model's categories name the columns of the scores.
+    categories: tuple[str, ...] = STANDARD_CATEGORIES
+    #: Each of the model's categories has one, and each of the lists' own.
     treatments: Mapping[str, Treatment] = field(
-        default_factory=lambda: dict.fromkeys(CATEGORIES, Treatment())
+        default_factory=lambda: dict.fromkeys(STANDARD_CATEGORIES, Treatment())
     )
-    #: The places whose whitelist and blacklist apply, each with its rank: a higher rank wins a tie.
+    #: The whitelists and blacklists of these places apply. The place with the higher rank wins a tie.
     places: Mapping[int, int] = field(default_factory=dict)
 
     @cached_property
     def enabled(self) -> tuple[str, ...]:
-        """The model's categories that are switched on."""
-        return tuple(name for name in CATEGORIES if self.treatments[name].enabled)
+        """Returns the model's categories that are switched on."""
+        return tuple(name for name in self.categories if self.treatments[name].enabled)
+
+    @cached_property
+    def all_enabled(self) -> tuple[str, ...]:
+        """Returns the categories that are switched on, the lists' own included."""
+        return tuple(name for name, treatment in self.treatments.items() if treatment.enabled)
 
     @cached_property
     def lowest_threshold(self) -> float:
@@ -47,20 +58,36 @@ class Profile:
     @cached_property
     def _bands(self) -> list[tuple[int, str, float, float]]:
         return [
-            (CATEGORIES.index(name), name, self.treatments[name].warn, self.treatments[name].block)
+            (self.categories.index(name), name, self.treatments[name].warn, self.treatments[name].block)
             for name in self.enabled
         ]
 
+    def with_thresholds(self, thresholds: Mapping[str, float]) -> Self:
+        """Returns a profile in which each of these categories blocks from its threshold, and never warns."""
+        moved = {name: replace(self.treatments[name], warn=at, block=at) for name, at in thresholds.items()}
+        return replace(self, treatments={**self.treatments, **moved})
+
     def judge(self, scores: Sequence[float]) -> tuple[Verdict, str | None]:
-        """The model's say: the most severe verdict of any enabled category, the highest score on a tie."""
+        """Returns the strictest verdict of any enabled category. Of several, the highest score wins."""
         verdict: Verdict = "ALLOW"
-        category, gravest = None, -1.0
+        category, highest = None, -1.0
         for column, name, warn, block in self._bands:
             score = scores[column]
-            if score >= warn and (gravity := score + (score >= block)) > gravest:
-                verdict, category, gravest = "BLOCK" if score >= block else "WARN", name, gravity
+            if score >= warn and (rank := score + (score >= block)) > highest:
+                verdict, category, highest = "BLOCK" if score >= block else "WARN", name, rank
         return verdict, category
 
+    def judge_rows(self, scores: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """Does what `judge` does for each row. Returns indices into `VERDICTS`, and columns (-1 for none)."""
+        verdicts, columns = np.zeros(len(scores), np.intp), np.full(len(scores), -1)
+        highest = np.full(len(scores), -1.0)
+        for column, _, warn, block in self._bands:
+            score = scores[:, column].astype(np.float64)
+            blocks = score >= block
+            wins = (score >= warn) & (score + blocks > highest)
+            verdicts[wins], columns[wins], highest[wins] = 1 + blocks[wins], column, (score + blocks)[wins]
+        return verdicts, columns
+
     def warned(self, scores: Sequence[float]) -> list[Treatment]:
-        """Each category that warns has its say in what may be done about the warning."""
+        """Returns the settings of every category that warns, since each has a say in what may follow."""
         return [self.treatments[name] for column, name, warn, _ in self._bands if scores[column] >= warn]

@@ -5,20 +5,22 @@ from typing import NamedTuple
 from verdictd.base.vocabulary import Reason, Verdict
 
 
-class Request(NamedTuple):
-    url: str
-    #: An IP address.
-    client: str | None = None
-    #: The name that the proxy authenticated.
+class Client(NamedTuple):
+    """Who asks, spelt as the proxy or the operator gave it."""
+
+    #: This is an IP address, or `user:NAME`.
+    address: str | None = None
+    #: The proxy authenticated this name.
     user: str | None = None
-    #: The user's directory groups, if the proxy passes them.
+    #: These are the user's directory groups, if the proxy passes them.
     groups: tuple[str, ...] = ()
 
 
-class Tunnel(Request):
-    """This request is for an HTTPS tunnel that the proxy does not inspect, so no page can be shown."""
-
-    __slots__ = ()
+class Request(NamedTuple):
+    url: str
+    client: Client = Client()
+    #: The request is for an HTTPS tunnel that the proxy does not inspect, so no page can be shown.
+    is_tunnel: bool = False
 
 
 class Ruling(NamedTuple):

@@ -51,6 +51,17 @@ class Policy:
     def top_level(self) -> Profile:
         return self.groups.profile(self.groups.rest, 0)
 
+    @property
+    def categories(self) -> tuple[str, ...]:
+        """Returns all that a ruling or a label may name: the model's categories, and then the lists' own."""
+        return tuple(self.top_level.treatments)
+
+    def for_model(self, categories: tuple[str, ...]) -> Self:
+        """Returns the policy whose profiles judge scores in these columns."""
+        if categories == self.groups.model_categories:
+            return self
+        return replace(self, groups=replace(self.groups, model_categories=categories))
+
     @cached_property
     def compiled_lists(self) -> list[CompiledList]:
         from_feeds = [feed.compiled for feed in self.feeds if feed.compiled]
@@ -79,7 +90,7 @@ class Policy:
         groups = self.groups
         if not groups.named:
             return [self.top_level] * len(requests)
-        members = [groups.group_of(request[1:]) for request in requests]
+        members = [groups.group_of(request.client) for request in requests]
         profiles = {group: groups.profile(group, now) for group in set(members)}
         return [profiles[group] for group in members]
 
@@ -106,5 +117,7 @@ class Policy:
 
     def without_rules(self) -> "Policy":
         """The top level's thresholds alone, for judging a model."""
-        groups = Groups(replace(self.groups.top, settings={}), self.groups.categories, self.groups.rest)
-        return Policy(self.digest, groups, OwnLists(TableBuilder().build(), [], [], []))
+        groups = Groups(replace(self.groups.top, settings={}), (), self.groups.rest)
+        return Policy(self.digest, groups, OwnLists(TableBuilder().build(), [], [], [])).for_model(
+            self.groups.model_categories
+        )

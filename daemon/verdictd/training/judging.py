@@ -102,7 +102,9 @@ def threshold_sets(policy: Policy) -> list[Profile]:
     for profile in policy.groups.profiles_with(policy.groups.top.place):
         bands = tuple((n, profile.treatments[n].block, profile.treatments[n].warn) for n in profile.enabled)
         if bands:
-            distinct.setdefault(bands, Profile(profile.group, treatments=profile.treatments))
+            distinct.setdefault(
+                bands, Profile(profile.group, categories=profile.categories, treatments=profile.treatments)
+            )
     return list(distinct.values())
 
 

@@ -11,6 +11,7 @@ from urllib.parse import quote, unquote
 import can_ada
 
 from verdictd.base.errors import LimitError, UserError
+from verdictd.base.tuples import quick_constructor
 from verdictd.base.vocabulary import MAX_URL_BYTES
 
 Address = IPv4Address | IPv6Address
@@ -85,6 +86,9 @@ class Url(NamedTuple):
         return f"{scheme}://{self.host}{port}{path or '/'}"
 
 
+_new_url = quick_constructor(Url, "scheme host port path query address")
+
+
 def parse_url(text: str) -> Url:
     """Read a URL, or `host`, `host/path` or `host:port`. Raises `UrlError` or `LimitError`."""
     if len(text) > _MAX_HOST_CHARACTERS:
@@ -107,7 +111,7 @@ def parse_url(text: str) -> Url:
         path = _resolve(unquote(path, errors="surrogateescape"))
     number = int(port) if port else _DEFAULT_PORTS.get(scheme, 80)
     query = parsed.search[1:] if "?" in rest else ""
-    return tuple.__new__(Url, (scheme, host, number, path, query, address))
+    return _new_url((scheme, host, number, path, query, address))
 
 
 def without_parameters(path: str) -> str:

@@ -17,7 +17,10 @@ SCORE = st.integers(1, 99).map(lambda hundredths: hundredths / 100)
 
 def label(name, scores, verdict="ALLOW", category=None, reason="model"):
     return Label(
-        "https://a.example/", name, 0, Served(0, verdict, category, reason, None, "m", scores, CATEGORIES)
+        "https://a.example/",
+        name,
+        0,
+        Served(0, verdict, category, reason, None, "m", scores, CATEGORIES, CATEGORIES),
     )
 
 

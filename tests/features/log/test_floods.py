@@ -21,7 +21,7 @@ from verdictd.features.log.limits import LogLimits
 from verdictd.features.log.table import append_rows, decision_log, trim
 from verdictd.features.log.writer import LogWriter
 from verdictd.features.passes import recent_warnings
-from verdictd.policy.requests import Request
+from verdictd.policy.requests import Client, Request
 from verdictd.worker import tally
 
 POLICY = f"{RULES_ONLY}blacklist: [flood.example, lure.example, {{entry: vice.example, category: adult}}]"
@@ -111,7 +111,7 @@ def test_a_worker_that_is_not_heard_keeps_room_for_others(policy_of, monkeypatch
     ).snapshot
     worker = tally.Tally(keeps_log=True)
     for host, client, times in (("flood", FLOODER, 2000), ("warns", FLOODER, 2000), ("warns", OTHER, 1)):
-        requests = [Request(f"{host}.example/{n}", client) for n in range(times)]
+        requests = [Request(f"{host}.example/{n}", Client(client)) for n in range(times)]
         worker.add(decide(snapshot, requests, 0), "m", 7200, 0)
     summary = worker.summary()
     assert sum(summary.log.values()) == 4001

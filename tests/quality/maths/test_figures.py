@@ -15,7 +15,9 @@ from verdictd.quality.maths.sampling import Weighting
 
 def outcome(label, verdict, category=None, reason="model", enabled=CATEGORIES):
     category = None if verdict == "ALLOW" else category
-    return LabelledVerdict.of(label, Served(0, verdict, category, reason, None, "m", None, enabled))
+    return LabelledVerdict.of(
+        label, Served(0, verdict, category, reason, None, "m", None, CATEGORIES, enabled)
+    )
 
 
 rows = st.lists(

@@ -21,6 +21,7 @@ from verdictd.coordinator.console.visit import Visit, needs, redirect
 from verdictd.features.log.erasing import POSTGRESQL_NOTE, LoggedClient, erase_client, export_client
 from verdictd.features.log.search import Found, Search, search_folded, search_log
 from verdictd.features.log.table import last_trimmed
+from verdictd.policy.requests import Client
 from verdictd.policy.times import parse_moment
 from verdictd.urls.canonical import parse_url
 
@@ -124,6 +125,6 @@ def _lookup_link(visit: Visit, row: sa.Row[Any]) -> str:
     # The log keeps no directory groups, so the client alone may not lead to the group that it was in.
     groups = visit.daemon.snapshot.policy.groups
     known = row.group_name in (group.name for group in groups.named)
-    by_client = groups.group_of((row.client, row.user_name, ())).name == row.group_name
+    by_client = groups.group_of(Client(row.client, row.user_name)).name == row.group_name
     group = row.group_name if known and not by_client else None
     return link("lookup", url=row.url, client=row.client, user=row.user_name, group=group)

@@ -13,7 +13,7 @@ from verdictd.features.overrides.preview import group_named
 from verdictd.policy.clients import require_client
 from verdictd.policy.groups import Group, Groups
 from verdictd.policy.profile import Profile
-from verdictd.policy.requests import Request
+from verdictd.policy.requests import Client, Request
 
 _FIELDS = ("url", "client", "user", "group", "report")
 
@@ -32,10 +32,10 @@ class Question(NamedTuple):
             snapshot = replace(snapshot, passes={})
         require_client(fields.get("client"))
         request, groups = (
-            Request(fields.get("url", ""), fields.get("client"), fields.get("user")),
+            Request(fields.get("url", ""), Client(fields.get("client"), fields.get("user"))),
             snapshot.policy.groups,
         )
-        group = group_named(groups, fields["group"]) if "group" in fields else groups.group_of(request[1:])
+        group = group_named(groups, fields["group"]) if "group" in fields else groups.group_of(request.client)
         return cls(snapshot, request, groups.profile(group, now), now)
 
     def answer(self, profile: Profile | None = None) -> Decision:

@@ -8,6 +8,7 @@ from aiohttp import web
 from verdictd.engine.tickets import Ticket, Visitor, unseal
 from verdictd.lists.entries import Network
 from verdictd.policy.clients import identify
+from verdictd.policy.requests import Client
 from verdictd.urls.canonical import parse_address
 from verdictd.web.forwarded import last_hop
 
@@ -36,5 +37,5 @@ def who_asks(http: web.BaseRequest, key: bytes, proxies: Sequence[Network], now:
     is_this_machine = peer == parse_address(own[0]) or str(peer) in ("127.0.0.1", "::1")
     is_proxy = is_this_machine or any(peer in network for network in proxies)
     if is_proxy and forwarded is not None:
-        return Asker(str(identify(forwarded, None)[0] or ""), None, is_certain=False)
+        return Asker(str(identify(Client(forwarded))[0] or ""), None, is_certain=False)
     return Asker(str(peer), None, is_certain=True)

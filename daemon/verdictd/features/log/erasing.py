@@ -14,6 +14,7 @@ from verdictd.features.complaints.table import reports
 from verdictd.features.log.table import decision_log, delete_rows
 from verdictd.features.passes.table import passes
 from verdictd.policy.clients import identify
+from verdictd.policy.requests import Client
 from verdictd.policy.times import format_moment
 from verdictd.quality.tables.audit import audit_sample
 from verdictd.store.database import Database
@@ -38,7 +39,7 @@ class LoggedClient(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        address, user = identify(text, None)
+        address, user = identify(Client(text))
         if address is None and not (user and printable(user) == user):
             raise UserError(f"{text[:80]!r} is no client; give an IP address or user:NAME")
         return cls(None if address is None else str(address), user)

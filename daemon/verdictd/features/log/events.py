@@ -8,6 +8,7 @@ import orjson
 from verdictd.base.text import printable
 from verdictd.engine.decisions import Decision
 from verdictd.policy.clients import identify
+from verdictd.policy.requests import Client
 
 #: A worker, and then the coordinator, keeps at most this many events waiting to be written.
 MAX_WAITING_EVENTS = 100_000
@@ -36,7 +37,7 @@ class LogEvent(NamedTuple):
     @classmethod
     def of(cls, decision: Decision, at: float) -> Self:
         ruling = decision.ruling
-        address, user = _as_logged(decision.request.client, decision.request.user)
+        address, user = _as_logged(decision.request.client)
         return cls(
             at,
             decision.subject.redacted[:_MAX_URL_LENGTH],
@@ -63,8 +64,8 @@ class LogEvent(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def _as_logged(client: str | None, user: str | None) -> tuple[str | None, str | None]:
-    address, name = identify(client, user)
+def _as_logged(client: Client) -> tuple[str | None, str | None]:
+    address, name = identify(client)
     if name is not None:  # PostgreSQL stores neither NUL nor a lone surrogate
         name = name[:_MAX_NAME_LENGTH].replace("\0", "").encode(errors="replace").decode()
     return None if address is None else str(address), name

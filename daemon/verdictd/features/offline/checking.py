@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
-from itertools import compress, count, groupby, repeat
+from itertools import compress, count, groupby
 from operator import add, not_
 from typing import Any
 
@@ -22,7 +22,7 @@ from verdictd.engine.decisions import Decision
 from verdictd.engine.explanation import explain
 from verdictd.engine.receipts import Receipts
 from verdictd.lists.sources import blocks_of
-from verdictd.policy.requests import Request
+from verdictd.policy.requests import Client, Request
 
 _READ_BYTES = 2**16
 _BATCH = 1024
@@ -49,12 +49,12 @@ class Checker:
     def __init__(
         self,
         snapshot: Snapshot,
-        asker: tuple[str | None, str | None, tuple[str, ...]],
+        client: Client,
         state: StateFolder,
         *,
         explain: bool,
     ) -> None:
-        self._snapshot, self._asker, self._explains = snapshot, asker, explain
+        self._snapshot, self._client, self._explains = snapshot, client, explain
         self._unscored = replace(snapshot, scores_listed=False)
         self._receipts = Receipts(state.stored_key() or secrets.token_bytes(KEY_BYTES))
         # Browsing repeats itself. A verdict is remembered until the policy could say something else.
@@ -111,9 +111,7 @@ class Checker:
         Console().print(table)
 
     def _decide(self, urls: list[str], now: float, snapshot: Snapshot) -> list[Decision | UserError]:
-        requests = list(
-            map(tuple.__new__, repeat(Request), zip(urls, *map(repeat, self._asker), strict=False))
-        )
+        requests = [Request(url, self._client) for url in urls]
         outcomes: list[Decision | UserError] = []
         for start in range(0, len(requests), _BATCH):
             outcomes += decide(snapshot, requests[start : start + _BATCH], now)

@@ -12,7 +12,7 @@ from verdictd.coordinator.daemon import Daemon
 from verdictd.engine.deciding import decide_as
 from verdictd.engine.decisions import Decision
 from verdictd.features.log.table import decision_log
-from verdictd.policy.requests import Request
+from verdictd.policy.requests import Client, Request
 from verdictd.worker.tally import Summary
 
 RECENT_SECONDS = 10 * 60
@@ -21,7 +21,7 @@ _MAX_EACH = 20
 _MAX_CLIENTS = 5000
 _MAX_LOGGED = 2000
 
-Client = tuple[str | None, str | None]
+_Holder = tuple[str | None, str | None]
 #: When, the URL, the group and the category.
 Warned = tuple[float, str, str, str]
 
@@ -30,7 +30,7 @@ class RecentWarnings:
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         #: By client and then by host, the latest last.
-        self._clients: OrderedDict[Client, dict[str, Warned]] = OrderedDict()
+        self._clients: OrderedDict[_Holder, dict[str, Warned]] = OrderedDict()
         self._reading = asyncio.Lock()
         daemon.summary_readers.append(self._take)
 
@@ -52,7 +52,9 @@ class RecentWarnings:
         groups = snapshot.policy.groups
         by_name = {group.name: group for group in groups.named}
         profiles = [groups.profile(by_name.get(name, groups.rest), now) for _, _, name, _ in latest]
-        outcomes = decide_as(snapshot, [Request(url, *client) for _, url, _, _ in latest], profiles, now)
+        outcomes = decide_as(
+            snapshot, [Request(url, Client(*client)) for _, url, _, _ in latest], profiles, now
+        )
         return [each for each in outcomes if isinstance(each, Decision) and each.verdict == "WARN"]
 
     def _take(self, summary: Summary) -> None:
@@ -66,7 +68,7 @@ class RecentWarnings:
         ):
             self._clients.popitem(last=False)
 
-    def _logged(self, client: Client, since: float) -> list[Warned]:
+    def _logged(self, client: _Holder, since: float) -> list[Warned]:
         log = decision_log.c
         own = log.at >= since, log.client == client[0], log.user_name == client[1], log.verdict == "WARN"
         query = sa.select(log.at, log.url, log.group_name, sa.func.coalesce(log.category, ""))

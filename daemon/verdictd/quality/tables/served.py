@@ -35,12 +35,14 @@ def to_cells(served: Served) -> tuple[Any, ...]:
 def from_cells(cells: Sequence[Any]) -> Served:
     at, verdict, category, reason, feed, model, packed, bits = cells
     scores = None if packed is None else _SCORES.unpack(packed)
-    return Served(at, verdict, category or None, reason, feed or None, model, scores, _names(bits))
+    return Served(
+        at, verdict, category or None, reason, feed or None, model, scores, CATEGORIES, _names(bits)
+    )
 
 
 @cache
 def _bits(enabled: tuple[str, ...]) -> int:
-    return sum(1 << CATEGORIES.index(name) for name in enabled)
+    return sum(1 << CATEGORIES.index(name) for name in enabled if name in CATEGORIES)
 
 
 @cache

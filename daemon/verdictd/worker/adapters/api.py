@@ -11,7 +11,7 @@ from verdictd.base.vocabulary import MAX_BATCH_ITEMS
 from verdictd.engine.answers import answer
 from verdictd.engine.decisions import Decision
 from verdictd.engine.enforcement import Undecided
-from verdictd.policy.requests import Request
+from verdictd.policy.requests import Client, Request
 from verdictd.web.replies import encoded_reply, error_reply, read_json, status_of
 from verdictd.worker.decider import Decider
 from verdictd.worker.quick import QuickOk
@@ -68,13 +68,13 @@ def request_from(fields: Any) -> Request:
     if type(fields) is not dict or type(url := fields.get("url")) is not str:
         raise UserError("`url` must be given, as text")
     if len(fields) == 1:
-        return tuple.__new__(Request, (url, None, None, ()))
+        return Request(url)
     client, user, groups = fields.get("client"), fields.get("user"), fields.get("groups")
     if client is not None:
         _check_name(client, "client")
     if user is not None:
         _check_name(user, "user")
-    return tuple.__new__(Request, (url, client, user, () if groups is None else _directory_groups(groups)))
+    return Request(url, Client(client, user, () if groups is None else _directory_groups(groups)))
 
 
 def _directory_groups(groups: object) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from verdictd.engine.enforcement import Undecided
 from verdictd.engine.tickets import Ticket, seal
 from verdictd.features.pages.address import RELAYED
 from verdictd.features.pages.rendering import Pages
-from verdictd.policy.requests import Request
+from verdictd.policy.requests import Client, Request
 from verdictd.web.forwarded import joined_url, last_hop, whole_url
 from verdictd.worker.adapters.squid import answer_squid
 from verdictd.worker.decider import Decided, Decider
@@ -40,7 +40,7 @@ class ProxyRoutes:
 
     async def _nginx(self, http: web.BaseRequest, decider: Decider) -> web.StreamResponse:
         """No body, or nginx would close the connection. It fetches the page with the ticket."""
-        request = Request(whole_url(_only(http, "X-Original-URL")), _only(http, "X-Real-IP"))
+        request = Request(whole_url(_only(http, "X-Original-URL")), Client(_only(http, "X-Real-IP")))
         outcome, snapshot, at = await decider.decide(request)
         if isinstance(outcome, Undecided):
             return self._without_decision(outcome, with_page=False)
@@ -55,12 +55,14 @@ class ProxyRoutes:
 
     async def _forwarded(self, http: web.BaseRequest, decider: Decider) -> web.StreamResponse:
         parts = _scheme(http), _only(http, "X-Forwarded-Host"), _only(http, "X-Forwarded-Uri")
-        return self._with_page(await decider.decide(Request(joined_url(*parts), _client(http))), decider)
+        return self._with_page(
+            await decider.decide(Request(joined_url(*parts), Client(_client(http)))), decider
+        )
 
     async def _envoy(self, http: web.BaseRequest, decider: Decider) -> web.StreamResponse:
         target = http.raw_path.removeprefix(_ENVOY)
         url = joined_url(_scheme(http), _only(http, "Host"), f"/{target.removeprefix('/')}")
-        return self._with_page(await decider.decide(Request(url, _client(http))), decider)
+        return self._with_page(await decider.decide(Request(url, Client(_client(http)))), decider)
 
     def _with_page(self, decided: Decided, decider: Decider) -> web.StreamResponse:
         """For proxies that hand a refusal to the client as it is."""

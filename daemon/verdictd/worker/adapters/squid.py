@@ -18,7 +18,7 @@ from verdictd.engine.deciding import Snapshot
 from verdictd.engine.enforcement import Outcome, Undecided, forces_safe_search
 from verdictd.engine.tickets import Ticket, Visitor, seal
 from verdictd.policy.profile import Profile
-from verdictd.policy.requests import Request, Tunnel
+from verdictd.policy.requests import Client, Request
 from verdictd.web.forwarded import UNREADABLE, whole_url
 from verdictd.web.replies import read_body
 from verdictd.worker.decider import Decider
@@ -120,7 +120,7 @@ def _request(fields: list[str], has_groups: bool) -> Request:
         else:  # `%ul` leaves the spaces in a name as they are, and "Ann Lee" must not pass for "Ann"
             user = " ".join(fields[2:]).rstrip(" -")
     who = None if client == "-" else _text(client), None if user == "-" else _text(user)
-    return tuple.__new__(Tunnel if is_tunnel else Request, (url, *who, groups))
+    return Request(url, Client(*who, groups), is_tunnel)
 
 
 def _text(field: str) -> str:
