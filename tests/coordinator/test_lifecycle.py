@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from tests.support.daemon import RULES_ONLY, fetch, verdictd
-from tests.support.needs import eventually
+from tests.support.needs import eventually, is_listening
 
 
 @pytest.mark.parametrize("abstract", [False, True])
@@ -45,11 +45,6 @@ def test_sigterm_lets_a_begun_request_finish(serve, path):
         client.sendall(body)
         assert client.recv(4096).startswith(b"HTTP/1.1 200")
     assert daemon.process.wait(60) == 0
-
-
-def is_listening(port):
-    with socket.socket() as client:
-        return client.connect_ex(("127.0.0.1", port)) == 0
 
 
 def test_workers_count_exactly_and_the_dead_are_replaced(serve):

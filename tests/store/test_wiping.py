@@ -15,7 +15,7 @@ from tests.support.needs import eventually
 from verdictd.base.errors import DatabaseUnavailableError
 from verdictd.base.state_folder import StateFolder
 from verdictd.engine.deciding import Pass
-from verdictd.features.complaints.table import Complaint, close_report, expire_reports, file_report
+from verdictd.features.complaints.table import Complaint, close_complaint, expire_complaints, file_complaint
 from verdictd.features.log.erasing import LoggedClient, erase_client
 from verdictd.features.log.table import append_rows, purge_before
 from verdictd.features.passes.table import expire_passes, save_passes
@@ -110,11 +110,16 @@ def test_a_wipe_that_was_given_up_is_still_owed(sqlite, monkeypatch):
 
 @pytest.mark.parametrize(
     "expire",
-    [expire_passes, expire_reports, lambda c, _: close_report(c, 1), lambda c, at: prune_sample(c, at, at)],
+    [
+        expire_passes,
+        expire_complaints,
+        lambda c, _: close_complaint(c, 1),
+        lambda c, at: prune_sample(c, at, at),
+    ],
 )
 def test_every_table_of_history_calls_for_a_wipe(sqlite, expire):
     save_passes(sqlite, {Pass("", "leaver", "a.example"): 1})
-    file_report(sqlite, Complaint(1, "https://a.example/", "default", "BLOCK", None, "model", "", None))
+    file_complaint(sqlite, Complaint(1, "https://a.example/", "default", "BLOCK", None, "model", "", None))
     with sqlite.write() as connection:
         connection.execute(
             audit_sample.insert().values({c.name: 1 for c in audit_sample.c if not c.nullable})

@@ -5,7 +5,6 @@ import functools
 import os
 import re
 import shutil
-import socket
 import subprocess
 import sys
 import tempfile
@@ -13,7 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from tests.support.daemon import VERDICTD
-from tests.support.needs import ROOT, eventually, free_port, missing, program
+from tests.support.needs import ROOT, eventually, free_port, is_listening, missing, program
 
 _HELPER_NEEDS = (
     *("verdictd", "typer", "click", "annotated_doc", "shellingham", "typing_extensions"),
@@ -26,11 +25,6 @@ def shipped(name, changes):
     text = (ROOT / "integrations" / name).read_text()
     pattern = "|".join(map(re.escape, sorted(changes, key=len, reverse=True)))
     return re.sub(pattern, lambda found: str(changes[found[0]]), text)
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def _nobody_can_run(*command):

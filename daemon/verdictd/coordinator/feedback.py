@@ -6,7 +6,7 @@ from aiohttp import web
 
 from verdictd.base.errors import UserError
 from verdictd.base.vocabulary import MAX_BATCH_ITEMS
-from verdictd.coordinator.access import DAEMON, require
+from verdictd.coordinator.api import POOL, QUALITY, require
 from verdictd.quality.document import document
 from verdictd.web.replies import json_reply, read_json
 
@@ -19,14 +19,14 @@ _DEFAULT_ITEMS = 500
 async def post_feedback(request: web.Request) -> web.Response:
     require(request, "label")
     body = await read_json(request)
-    accepted = await request.app[DAEMON].quality.accept(body if isinstance(body, list) else [body])
+    accepted = await request.app[QUALITY].accept(body if isinstance(body, list) else [body])
     return json_reply({"accepted": accepted})
 
 
 @routes.get("/v1/quality")
 async def get_quality(request: web.Request) -> web.Response:
     require(request, "read")
-    quality = request.app[DAEMON].quality
+    quality = request.app[QUALITY]
     await quality.refresh()
     return json_reply(await asyncio.to_thread(document, quality.readings))
 
@@ -34,9 +34,9 @@ async def get_quality(request: web.Request) -> web.Response:
 @routes.get("/v1/audit")
 async def get_audit(request: web.Request) -> web.Response:
     require(request, "label")
-    daemon, limit = request.app[DAEMON], _limit(request.query.get("limit"))
-    await daemon.pool.collect()
-    items = await daemon.quality.audit_items(limit)
+    limit = _limit(request.query.get("limit"))
+    await request.app[POOL].collect()
+    items = await request.app[QUALITY].audit_items(limit)
     return json_reply({"items": [item._asdict() for item in items]})
 
 

@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, product
 from operator import add
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.utils import floatToGoString
 
-from verdictd.base.vocabulary import CATEGORIES, MODES, VERDICTS
+from verdictd.base.vocabulary import MODES, VERDICTS
 from verdictd.engine.deciding import Snapshot
 from verdictd.features.feeds.refresher import FeedRefresher
 from verdictd.worker.tally import LATENCY_BOUNDS, Count, Summary
@@ -18,7 +18,7 @@ _COUNTERS: dict[str, tuple[str, list[str], list[tuple[str, ...]]]] = {
     "decisions": (
         "Decisions, by what the policy said, whether or not that was enforced.",
         ["verdict", "category", "reason"],
-        [("ALLOW", "none", "model"), *((v, c, "model") for v in VERDICTS[1:] for c in CATEGORIES)],
+        [("ALLOW", "none", "model")],
     ),
     "unenforced_decisions": ("Let through by a monitor mode.", ["verdict"], [(v,) for v in VERDICTS[1:]]),
     "whitelisted_decisions": (
@@ -32,7 +32,7 @@ _COUNTERS: dict[str, tuple[str, list[str], list[tuple[str, ...]]]] = {
         ["cause"],
         [("unreadable_url",), ("overload",), ("engine_fault",)],
     ),
-    "policy_reloads": ("Attempts to load the policy.", ["result"], [("applied",), ("refused",)]),
+    "policy_reloads": ("Attempts to load the policy.", ["result"], []),
     "dropped_log_rows": ("Log rows lost because too many were waiting for the database.", [], [()]),
     "counted_log_requests": (
         "Refusals that the log only counted, since their client had used up its rows.",
@@ -70,7 +70,18 @@ class Telemetry:
         self._latencies = list(map(add, self._latencies, summary.latencies))
         self._seconds += summary.seconds
 
-    def metrics(self) -> Iterator[Metric]:
+    def verdicts(self) -> Counter[str]:
+        """Returns how often each verdict was given since the start."""
+        verdicts: Counter[str] = Counter()
+        for (name, *labels), count in self.counts.items():
+            if name == "decisions":
+                verdicts[labels[0]] += count
+        return verdicts
+
+    def metrics(self, categories: Sequence[str]) -> Iterator[Metric]:
+        """The decisions of each of the serving model's `categories` start at zero."""
+        for verdict, category in product(VERDICTS[1:], categories):
+            self.counts.setdefault(("decisions", verdict, category, "model"), 0)
         families = {
             name: CounterMetricFamily(f"verdictd_{name}", text, labels=labels)
             for name, (text, labels, _) in _COUNTERS.items()

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from tests.support.console import JUNIOR, school_policy
 from tests.support.needs import eventually
 from verdictd.base.state_folder import StateFolder
-from verdictd.features.complaints.table import Complaint, file_report
+from verdictd.features.complaints.table import Complaint, file_complaint
 from verdictd.store.database import Database
 
 PAGES = ("", "review", "reports", "lookup", "log", "overrides", "quality", "models", "history")
@@ -37,7 +37,7 @@ def visit(page, daemon):
 def report(daemon, url, note=""):
     receipt = daemon.decide(url, client=JUNIOR)["id"]
     with Database.opened(StateFolder(daemon.state)) as database:
-        file_report(
+        file_complaint(
             database, Complaint(time.time(), url, "juniors", "BLOCK", "gambling", "feed", note, receipt)
         )
 

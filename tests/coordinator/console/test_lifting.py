@@ -8,7 +8,7 @@ import yaml
 
 from tests.support.console import JUNIOR, SENIOR, Operator, named_token, school_policy, words
 from tests.support.needs import eventually
-from verdictd.coordinator.console.offer import next_midnight
+from verdictd.coordinator.console.question import next_midnight
 
 
 @pytest.fixture

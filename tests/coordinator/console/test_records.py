@@ -1,7 +1,6 @@
 """The pages that only show things, in states that a young daemon doesn't reach."""
 
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 
@@ -11,7 +10,6 @@ from verdictd.base.state_folder import StateFolder
 from verdictd.coordinator.console.rendering import Renderer
 from verdictd.features.models.registry import ModelVersion
 from verdictd.model.artefact import SHIPPED, load_model, save_model
-from verdictd.policy.loader import load_policy
 from verdictd.quality.maths.confusion import Confusion
 from verdictd.quality.maths.drift import Drift
 from verdictd.quality.maths.figures import Evidence
@@ -26,13 +24,8 @@ CONFUSION = np.diag([9, 1, 1, 1, 1]) + np.diag([1, 0, 0, 0], 1)
 
 
 def rendered(template, **context):
-    daemon = SimpleNamespace(
-        settings=SimpleNamespace(demo=False),
-        files=SimpleNamespace(fault=None),
-        snapshot=SimpleNamespace(policy=load_policy(None)),
-        database_up=True,
-    )
-    return words(Renderer(daemon).page(template, None, **context))
+    common = {"session": None, "demo": False, "categories": load_model(SHIPPED).categories}
+    return words(Renderer(lambda: None).page(template, 200, **common, **context))
 
 
 def test_a_scorecard_and_a_shadow():

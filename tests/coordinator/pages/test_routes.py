@@ -9,13 +9,12 @@ from urllib.parse import quote, urlencode
 import pytest
 
 from tests.support.daemon import fetch, verdictd
-from tests.support.needs import eventually, free_port
-from tests.support.proxies import is_listening
+from tests.support.needs import eventually, free_port, is_listening
 from tests.support.school import POLICY, School
 from tests.support.web import Client, form_on
 from verdictd.base.state_folder import StateFolder
 from verdictd.engine.tickets import TICKET_SECONDS, Ticket, Visitor, seal, unseal
-from verdictd.features.complaints.table import open_reports
+from verdictd.features.complaints.table import open_complaints
 from verdictd.store.database import Database
 
 
@@ -50,7 +49,7 @@ def key_of(school):
 
 def reports_of(school):
     with Database.opened(StateFolder(school.daemon.state)) as database, database.read() as connection:
-        return {row.url: row for row in open_reports(connection, 100)}
+        return {row.url: row for row in open_complaints(connection, 100)}
 
 
 def test_a_pass_holds_on_every_worker_and_after_a_crash(school):

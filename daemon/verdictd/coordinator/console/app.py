@@ -1,52 +1,45 @@
-"""Adds the console to the coordinator's application."""
+"""Adds the console's pages to the coordinator, behind the guards that keep other sites away from them."""
 
-import asyncio
-from contextlib import suppress
-from functools import partial
+from collections.abc import Iterable
 from http import HTTPStatus
+from importlib import import_module
+from ipaddress import ip_address
 from pathlib import Path
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from verdictd.base.errors import DatabaseUnavailableError, LimitError, UserError
-from verdictd.coordinator.access import DAEMON
-from verdictd.coordinator.console import (
-    guards,
-    lifting,
-    log,
-    lookup,
-    overview,
-    quality,
-    records,
-    review,
-    sign_in,
-)
-from verdictd.coordinator.console.rendering import PREFIX, Renderer, link
-from verdictd.coordinator.console.sessions import Sessions
+from verdictd.coordinator.console.rendering import MENU, PREFIX, link
 from verdictd.coordinator.console.visit import CONSOLE, Console, redirect
-from verdictd.coordinator.console.what_if import ScoreCache
-from verdictd.features.overrides.service import Overrides
 from verdictd.web.replies import RETRY_LATER
 
-PAGES = (sign_in, overview, review, lookup, lifting, log, quality, records)
-_POLL_SECONDS = 1.0
+_MODULES = sorted({"sign_in", *(module for *_, module in MENU)})
+ROUTES = [route for module in _MODULES for route in import_module(f"{__package__}.{module}").routes]
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
+    ),
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "X-DNS-Prefetch-Control": "off",
+    "X-Frame-Options": "DENY",
+}
 
 
-def add_console(app: web.Application) -> None:
-    daemon = app[DAEMON]
-    console = web.Application(middlewares=[_guarded])
-    sessions = Sessions(daemon.keys, daemon.database)
-    console[CONSOLE] = Console(
-        daemon, sessions, Overrides(daemon), ScoreCache(daemon.quality), Renderer(daemon)
-    )
-    console.add_routes([route for page in PAGES for route in page.routes])
-    console.router.add_get("", _to_console)
-    console.router.add_static("/static", Path(__file__).with_name("static"))
-    console.on_response_prepare.append(_add_headers)
-    console.on_startup.append(_keep_in_step_with_replicas)
-    app.router.add_get("/", _to_console)
-    app.add_subapp(PREFIX, console)
+def add_console(parent: web.Application, console: Console) -> None:
+    app = web.Application(middlewares=[_guarded])
+    app[CONSOLE] = console
+    app.add_routes(ROUTES)
+    app.router.add_get("", _to_console)
+    app.router.add_static("/static", Path(__file__).with_name("static"))
+    app.on_response_prepare.append(_add_headers)
+    parent.router.add_get("/", _to_console)
+    parent.add_subapp(PREFIX, app)
 
 
 async def _to_console(_: web.Request) -> web.Response:
@@ -54,7 +47,7 @@ async def _to_console(_: web.Request) -> web.Response:
 
 
 async def _add_headers(_: web.Request, reply: web.StreamResponse) -> None:
-    reply.headers.update(guards.HEADERS)
+    reply.headers.update(_HEADERS)
     reply.headers.setdefault("Cache-Control", "no-cache")
 
 
@@ -62,9 +55,9 @@ async def _add_headers(_: web.Request, reply: web.StreamResponse) -> None:
 async def _guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
     console, session, headers = request.app[CONSOLE], None, {}
     try:
-        guards.check_host(request, console.daemon.settings.console_hosts)
+        _check_host(request, console.settings.console_hosts)
         if request.method not in ("GET", "HEAD"):
-            guards.check_origin(request)
+            _check_origin(request)
         session = console.session_of(request)
         return await handler(request)
     except DatabaseUnavailableError as error:
@@ -73,23 +66,33 @@ async def _guarded(request: web.Request, handler: Handler) -> web.StreamResponse
         status, message = 413 if isinstance(error, LimitError) else 400, str(error)
     except web.HTTPError as error:
         status, message = error.status, "There is no such page." if error.status == 404 else error.text or ""
-    reply = console.renderer.page(
-        "error.html", session, status, title=HTTPStatus(status).phrase, message=message
-    )
+    reply = console.render("error.html", session, status, title=HTTPStatus(status).phrase, message=message)
     reply.headers.update(headers)
     return reply
 
 
-async def _keep_in_step_with_replicas(app: web.Application) -> None:
-    """A new replica has the others' overrides before it serves."""
-    console = app[CONSOLE]
-    await console.overrides.catch_up()
-    console.daemon.jobs.start("overrides", console.overrides.run)
-    console.daemon.jobs.start("sign-outs", partial(_follow_sign_outs, console.sessions))
+def _check_host(request: web.Request, allowed: Iterable[str]) -> None:
+    """Stops DNS rebinding: a stranger can point a name of theirs at this machine, but not an address."""
+    name = _name_in(request.headers.get("Host", ""))
+    try:
+        ip_address(name)
+    except ValueError:
+        if name not in ("localhost", *map(_name_in, allowed)):
+            text = "The console does not answer to this name. Use the address, or see --console-host."
+            raise web.HTTPForbidden(text=text) from None
 
 
-async def _follow_sign_outs(sessions: Sessions) -> None:
-    while True:
-        with suppress(DatabaseUnavailableError):
-            sessions.learn(await asyncio.to_thread(sessions.share))
-        await asyncio.sleep(_POLL_SECONDS)
+def _check_origin(request: web.Request) -> None:
+    """Another port of this host is another origin, though it gets the cookie. curl sends neither header."""
+    if site := request.headers.get("Sec-Fetch-Site"):
+        is_own = site in ("same-origin", "none")
+    else:
+        origin = request.headers.get("Origin")
+        is_own = origin is None or origin.partition("://")[2].lower() == request.host.lower()
+    if not is_own:
+        raise web.HTTPForbidden(text="This request came from another site, and was refused.")
+
+
+def _name_in(host: str) -> str:
+    name, colon, port = host.rpartition(":")
+    return (name if colon and port.isdecimal() else host).strip("[]").rstrip(".").lower()

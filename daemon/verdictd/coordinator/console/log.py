@@ -39,7 +39,7 @@ async def recent_blocks(visit: Visit) -> web.Response:
     if visit.fields.keys() & {"client", "group"}:
         visit.require("history")
     await _bring_up_to_date(visit)
-    database, settings = visit.daemon.database, visit.daemon.settings
+    database, settings = visit.console.database, visit.console.settings
     found, left_out, error = Found([]), Counter[int](), None
     try:
         search = _search(visit)
@@ -60,7 +60,7 @@ async def recent_blocks(visit: Visit) -> web.Response:
         left_out=left_out,
         rows=[(row, _lookup_link(visit, row)) for row in found.rows],
         searched={name: visit.fields[name] for name in _SEARCH_FIELDS if name in visit.fields},
-        groups=[group.name for group in reachable(visit.daemon.snapshot.policy.groups)],
+        groups=[group.name for group in reachable(visit.console.snapshot.policy.groups)],
         days=settings.log_days,
         full_at=settings.log_rows if trimmed > time.time() - settings.log_days * 86_400 else None,
         erased=visit.number("erased"),
@@ -71,9 +71,9 @@ async def recent_blocks(visit: Visit) -> web.Response:
 @routes.post("/log/export")
 @needs("history")
 async def export(visit: Visit) -> web.Response:
-    visitor = LoggedClient.parse(visit.fields.get("client", ""))
+    client = LoggedClient.parse(visit.fields.get("client", ""))
     await _bring_up_to_date(visit)
-    pieces = export_client(visit.daemon.database, visitor, visit.actor)
+    pieces = export_client(visit.console.database, client, visit.actor)
     headings = await asyncio.to_thread(next, pieces, "")  # so that a database that is away gets an error page
     headers = {"Content-Disposition": 'attachment; filename="client-log.csv"', "Cache-Control": "no-store"}
     return web.Response(
@@ -84,15 +84,15 @@ async def export(visit: Visit) -> web.Response:
 @routes.post("/log/erase")
 @needs("admin")
 async def erase(visit: Visit) -> web.Response:
-    visitor = LoggedClient.parse(visit.fields.get("client", ""))
+    client = LoggedClient.parse(visit.fields.get("client", ""))
     await _bring_up_to_date(visit)
-    erased = await asyncio.to_thread(erase_client, visit.daemon.database, visitor, visit.actor)
+    erased = await asyncio.to_thread(erase_client, visit.console.database, client, visit.actor)
     return redirect(link("log", erased=erased))
 
 
 async def _bring_up_to_date(visit: Visit) -> None:
-    await visit.daemon.pool.collect()
-    await visit.daemon.log_writer.flush()
+    await visit.console.collect()
+    await visit.console.flush_log()
 
 
 async def _streamed(piece: str, rest: Iterator[str]) -> AsyncIterator[bytes]:
@@ -102,7 +102,7 @@ async def _streamed(piece: str, rest: Iterator[str]) -> AsyncIterator[bytes]:
 
 
 def _search(visit: Visit) -> Search:
-    fields, zone = visit.fields, visit.daemon.snapshot.policy.groups.zone
+    fields, zone = visit.fields, visit.console.snapshot.policy.groups.zone
     text, day = fields.get("q", ""), fields.get("day")
     if "://" in text or not text.isascii():  # as the log spells it
         with suppress(UserError):
@@ -123,7 +123,7 @@ def _lookup_link(visit: Visit, row: sa.Row[Any]) -> str:
     if not visit.may("history"):
         return link("lookup", url=row.url)
     # The log keeps no directory groups, so the client alone may not lead to the group that it was in.
-    groups = visit.daemon.snapshot.policy.groups
+    groups = visit.console.snapshot.policy.groups
     known = row.group_name in (group.name for group in groups.named)
     by_client = groups.group_of(Client(row.client, row.user_name)).name == row.group_name
     group = row.group_name if known and not by_client else None

@@ -1,7 +1,6 @@
 """The first page: how right the filter is, what waits for a person, and what is serving."""
 
 import time
-from collections import Counter
 from contextlib import suppress
 
 from aiohttp import web
@@ -22,33 +21,32 @@ _WINDOW = "30d"
 @needs("read")
 async def overview(visit: Visit) -> web.Response:
     """Shows what it can while the database or the overrides file is faulty; a banner says which."""
-    daemon, reports, recent, overrides = visit.daemon, None, None, None
-    await daemon.pool.collect()
+    console, reports, recent, overrides = visit.console, None, None, None
+    await console.collect()
     with suppress(UserError):
-        if daemon.database_up:
-            await daemon.quality.refresh()
+        if console.database.up:
+            await console.quality.refresh()
             reports, recent = await visit.read(lambda c: (count_open(c), changes(c, limit=6)))
-        overrides = len(await visit.console.overrides.standing())
-    verdicts: Counter[str] = Counter()
-    for (name, *labels), count in daemon.telemetry.counts.items():
-        if name == "decisions":
-            verdicts[labels[0]] += count
-    readings, policy = daemon.quality.readings, daemon.snapshot.policy
+        overrides = len(await console.overrides.in_force())
+    readings, policy = console.quality.readings, console.snapshot.policy
     evidence = readings.evidence.get(("audit", _WINDOW))
     groups = policy.groups
     profiles = [groups.profile(group, time.time()) for group in reachable(groups)]
     return visit.render(
         "overview.html",
         figure=evidence and evidence.levels["block"].figures[ANY],
-        verdicts=verdicts,
+        verdicts=console.telemetry.verdicts(),
         readings=readings,
         reports=reports,
         overrides=overrides,
         recent=recent,
         policy=policy,
-        unloaded={feed.name: daemon.feeds.faults.get(feed.source) for feed in daemon.unloaded_feeds},
-        waiting=daemon.models.waiting,
+        unloaded={
+            feed.name: console.snapshots.feeds.faults.get(feed.source)
+            for feed in console.snapshots.unloaded_feeds
+        },
+        waiting=console.models.waiting,
         monitoring=[profile.group for profile in profiles if profile.mode != "enforce"],
-        settings=daemon.settings,
-        model=daemon.snapshot.model,
+        settings=console.settings,
+        model=console.snapshot.model,
     )

@@ -33,7 +33,7 @@ async def quality(visit: Visit) -> web.Response:
         return {name: figure for name, figure in figures.items() if figure.precision.labels}
 
     deciders = await asyncio.to_thread(by_source_of_verdict)
-    drift = visit.daemon.quality.readings.drift
+    drift = visit.console.quality.readings.drift
     return visit.render(
         "quality.html", **page, windows=WINDOWS, classes=CLASSES, deciders=deciders, drift=drift
     )
@@ -48,7 +48,7 @@ async def slider_moved(visit: Visit) -> web.Response:
 async def _study(visit: Visit) -> dict[str, Any]:
     source, window = visit.choice("source", _SOURCES), visit.choice("window", [*reversed(WINDOWS)])
     level, target = visit.choice("level", LEVELS), visit.choice("category", (ANY, *CATEGORIES))
-    profile = visit.daemon.snapshot.policy.top_level
+    profile = visit.console.snapshot.policy.top_level
     thresholds = thresholds_of(profile, level)
     current = min(thresholds.values()) if target == ANY else thresholds[target]
     threshold = _threshold(visit.fields["threshold"]) if "threshold" in visit.fields else current

@@ -1,21 +1,30 @@
-"""A URL and whom it is asked for, as the look-up form gives them, and the decision that they get."""
+"""What the look-up forms mean: a URL, whom it is asked for, and the override that would lift its block."""
 
+import asyncio
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime, timedelta, tzinfo
 from typing import NamedTuple, Self
 
 from verdictd.base.errors import UserError
+from verdictd.base.text import printable
 from verdictd.coordinator.console.visit import Visit
 from verdictd.engine.deciding import Snapshot, decide_as
 from verdictd.engine.decisions import Decision
-from verdictd.features.overrides.preview import group_named
+from verdictd.features.overrides.items import Override
+from verdictd.features.overrides.preview import Preview, group_named, preview, scopes
 from verdictd.policy.clients import require_client
 from verdictd.policy.groups import Group, Groups
 from verdictd.policy.profile import Profile
 from verdictd.policy.requests import Client, Request
+from verdictd.policy.times import format_moment
 
 _FIELDS = ("url", "client", "user", "group", "report")
+#: The first is the default.
+_LENGTHS = {"midnight": "Until midnight", "hour": "For an hour", "week": "For a week", "always": "For good"}
+_SECONDS = {"hour": 3600, "week": 7 * 86_400}
+_LONGEST_NOTE = 200
 
 
 class Question(NamedTuple):
@@ -27,7 +36,7 @@ class Question(NamedTuple):
 
     @classmethod
     def of(cls, visit: Visit) -> Self:
-        snapshot, fields, now = visit.daemon.snapshot, visit.fields, time.time()
+        snapshot, fields, now = visit.console.snapshot, visit.fields, time.time()
         if not visit.may("history"):  # a continue pass would tell that this client has been to this site
             snapshot = replace(snapshot, passes={})
         require_client(fields.get("client"))
@@ -54,3 +63,46 @@ def reachable(groups: Groups) -> Sequence[Group]:
 def asked(visit: Visit) -> dict[str, str]:
     """The fields that put the same question again."""
     return {name: visit.fields[name] for name in _FIELDS if name in visit.fields}
+
+
+class Offer(NamedTuple):
+    #: Entries, by scope.
+    scopes: dict[str, str]
+    lengths: dict[str, str]
+    override: Override
+    end: float | None
+    preview: Preview
+
+
+def next_midnight(now: float, zone: tzinfo | None) -> float:
+    tomorrow = datetime.fromtimestamp(now, zone).date() + timedelta(1)
+    return datetime(tomorrow.year, tomorrow.month, tomorrow.day, tzinfo=zone).timestamp()
+
+
+def chosen_override(visit: Visit, question: Question) -> Override:
+    """By default the host, since an HTTPS tunnel shows no path; for the one group; until midnight."""
+    entries = _entries(question)
+    if not entries:
+        raise UserError("an entry for this host would open every site under it; put one in the policy")
+    scope = visit.choice("scope", sorted(entries, key=lambda scope: scope != "host"))
+    group = question.profile.group if visit.choice("audience", ("group", "all")) == "group" else None
+    length, until = visit.choice("length", _LENGTHS), None
+    if length == "midnight":
+        until = format_moment(next_midnight(question.now, question.snapshot.policy.groups.zone))
+    elif length in _SECONDS:
+        until = format_moment(question.now + _SECONDS[length])
+    note = printable(visit.fields.get("note", "")[:_LONGEST_NOTE])
+    return Override(entries[scope], group, until, visit.actor, note or None)
+
+
+async def offer(visit: Visit, question: Question) -> Offer | None:
+    if not (entries := _entries(question)):
+        return None
+    override = chosen_override(visit, question)
+    given = visit.console.database, question.snapshot, override, question.answer(), question.now
+    end = override.end(None) if override.until else None
+    return Offer(entries, _LENGTHS, override, end, await asyncio.to_thread(preview, *given))
+
+
+def _entries(question: Question) -> dict[str, str]:
+    return scopes(question.answer().subject)

@@ -20,9 +20,9 @@ async def models(visit: Visit) -> web.Response:
     return visit.render(
         "models.html",
         versions=await visit.read(list_versions),
-        serving=visit.daemon.snapshot.model.version,
-        waiting=visit.daemon.models.waiting,
-        shadow=visit.daemon.quality.readings.shadow,
+        serving=visit.console.snapshot.model.version,
+        waiting=visit.console.models.waiting,
+        shadow=visit.console.quality.readings.shadow,
         changes=await _changes(visit, "model", 10),
     )
 
@@ -30,7 +30,7 @@ async def models(visit: Visit) -> web.Response:
 @routes.get("/history", name="history")
 @needs("read")
 async def who_changed_what(visit: Visit) -> web.Response:
-    await visit.daemon.log_writer.flush()
+    await visit.console.flush_log()
     kind = visit.choice("kind", ("", *get_args(Kind)))
     changes = await _changes(visit, kind, _CHANGES_A_PAGE + 1)
     older = changes.pop().id if len(changes) > _CHANGES_A_PAGE else None

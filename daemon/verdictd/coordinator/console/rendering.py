@@ -2,20 +2,29 @@
 
 import math
 import time
-from datetime import datetime
+from collections.abc import Callable
+from datetime import datetime, tzinfo
 from typing import Any
 from urllib.parse import urlencode
 
 import jinja2
 from aiohttp import web
 
-from verdictd.base.vocabulary import CATEGORIES, LABELS
-from verdictd.coordinator.console.sessions import Session
-from verdictd.coordinator.daemon import Daemon
 from verdictd.policy.times import format_moment
 from verdictd.quality.formats import decimal, percent
 
 PREFIX = "/console"
+#: A page needs one line here: its path, its title, the right that it needs, and the module with its `routes`.
+MENU = (
+    ("", "Overview", "read", "overview"),
+    ("review", "Review", "label", "review"),
+    ("lookup", "Look up", "read", "lookup"),
+    ("log", "Blocks", "unblock", "log"),
+    ("overrides", "Overrides", "read", "lookup"),
+    ("quality", "Quality", "read", "quality"),
+    ("models", "Models", "read", "records"),
+    ("history", "History", "read", "records"),
+)
 
 
 def link(page: str, /, **fields: object) -> str:
@@ -39,15 +48,15 @@ def _address_parts(url: str) -> tuple[str, str]:
 
 
 class Renderer:
-    def __init__(self, daemon: Daemon) -> None:
-        self._daemon = daemon
+    def __init__(self, zone: Callable[[], tzinfo | None]) -> None:
+        self._zone = zone
         self._templates = jinja2.Environment(
             loader=jinja2.PackageLoader("verdictd.coordinator.console"),
             autoescape=True,
             undefined=jinja2.StrictUndefined,
             auto_reload=False,
         )
-        self._templates.globals |= {"link": link, "CATEGORIES": CATEGORIES, "LABELS": LABELS}
+        self._templates.globals |= {"link": link, "MENU": MENU}
         self._templates.filters |= {
             "percent": percent,
             "decimal": decimal,
@@ -59,22 +68,13 @@ class Renderer:
             "clock": self._clock,
         }
 
-    def page(self, template: str, session: Session | None, status: int = 200, **context: Any) -> web.Response:
-        daemon = self._daemon
-        text = self._templates.get_template(template).render(
-            session=session,
-            demo=daemon.settings.demo,
-            fault=daemon.files.fault,
-            database_up=daemon.database_up,
-            zone=self._clock(time.time(), "%Z"),
-            **context,
-        )
+    def page(self, template: str, status: int, **context: Any) -> web.Response:
+        text = self._templates.get_template(template).render(zone=self._clock(time.time(), "%Z"), **context)
         body, headers = text.encode(errors="replace"), {"Cache-Control": "no-store"}
         return web.Response(
             body=body, status=status, content_type="text/html", charset="utf-8", headers=headers
         )
 
     def _clock(self, at: float, pattern: str = "%Y-%m-%d %H:%M") -> str:
-        """In the policy's time zone."""
-        zone = self._daemon.snapshot.policy.groups.zone
+        zone = self._zone()
         return datetime.fromtimestamp(at, zone).astimezone(zone).strftime(pattern)

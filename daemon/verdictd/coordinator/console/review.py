@@ -9,7 +9,7 @@ from aiohttp import web
 from verdictd.base.errors import UserError
 from verdictd.coordinator.console.rendering import link
 from verdictd.coordinator.console.visit import Visit, needs, redirect
-from verdictd.features.complaints.table import close_report, count_open, open_reports, reports
+from verdictd.features.complaints.table import close_complaint, complaints, count_open, open_complaints
 
 routes = web.RouteTableDef()
 
@@ -19,16 +19,16 @@ _ITEMS_A_PAGE = 20
 @routes.get("/review", name="review")
 @needs("label")
 async def review_audit(visit: Visit) -> web.Response:
-    await visit.daemon.pool.collect()
-    items = await visit.daemon.quality.audit_items(_ITEMS_A_PAGE)
-    count, sampling = await visit.read(count_open), visit.daemon.settings.log_days > 0
+    await visit.console.collect()
+    items = await visit.console.quality.audit_items(_ITEMS_A_PAGE)
+    count, sampling = await visit.read(count_open), visit.console.settings.log_days > 0
     return visit.render("review_audit.html", items=items, open_reports=count, sampling=sampling)
 
 
 @routes.get("/reports", name="reports")
 @needs("label")
 async def review_reports(visit: Visit) -> web.Response:
-    items, count = await visit.read(lambda c: (open_reports(c, _ITEMS_A_PAGE), count_open(c)))
+    items, count = await visit.read(lambda c: (open_complaints(c, _ITEMS_A_PAGE), count_open(c)))
     return visit.render("review_reports.html", items=items, open_reports=count)
 
 
@@ -57,7 +57,7 @@ async def find_report(visit: Visit) -> sa.Row[Any] | None:
     if (number := visit.number("report")) is None:
         return None
     visit.require("label")
-    return await visit.read(lambda c: c.execute(reports.select().filter_by(id=number)).first())
+    return await visit.read(lambda c: c.execute(complaints.select().filter_by(id=number)).first())
 
 
 async def uphold(visit: Visit, report: sa.Row[Any]) -> None:
@@ -67,15 +67,15 @@ async def uphold(visit: Visit, report: sa.Row[Any]) -> None:
 
 async def _accept(visit: Visit, url: str | None, label: str | None, given_id: str | None) -> None:
     try:
-        await visit.daemon.quality.accept([{"url": url, "label": label, "id": given_id}])
+        await visit.console.quality.accept([{"url": url, "label": label, "id": given_id}])
     except UserError as error:
         raise type(error)(str(error).removeprefix("item 1: ")) from None
 
 
 async def _close(visit: Visit, number: int) -> None:
     def close() -> None:
-        with visit.daemon.database.write() as connection:
-            close_report(connection, number)
+        with visit.console.database.write() as connection:
+            close_complaint(connection, number)
 
     await asyncio.to_thread(close)
 

@@ -1,14 +1,17 @@
 """Console sessions. One is a signed cookie, so it holds on every replica, and ends with its token."""
 
+import asyncio
 import hashlib
 import hmac
 import secrets
 import time
+from contextlib import suppress
 from typing import NamedTuple
 
 import orjson
 import sqlalchemy as sa
 
+from verdictd.base.errors import DatabaseUnavailableError
 from verdictd.features.tokens.keys import Keys
 from verdictd.features.tokens.table import Holder, digest_of
 from verdictd.store.database import Database
@@ -17,6 +20,7 @@ from verdictd.store.documents import read_document, write_document
 SESSION_SECONDS = 12 * 3600
 
 _SIGNED_OUT = "signed-out sessions"
+_POLL_SECONDS = 1.0
 _LOCK = 0x73657373
 
 
@@ -57,11 +61,19 @@ class Sessions:
         return Session(holder, session_id, self._sign(session_id, b"console form"))
 
     def end(self, session: Session) -> None:
-        """Holds here at once, and on other replicas after `share`."""
+        """Holds here at once, and on other replicas within seconds."""
         self._signed_out = {**self._signed_out, session.id: time.time() + SESSION_SECONDS}
 
-    def share(self) -> dict[str, float]:
-        """Blocks. Tells the database of sign-outs here, and returns all that it knows, for `learn`."""
+    async def run(self) -> None:
+        """Shares sign-outs with the other replicas, until it is cancelled."""
+        while True:
+            with suppress(DatabaseUnavailableError):
+                stored = await asyncio.to_thread(self._share)
+                self._signed_out = _current(self._signed_out | stored)
+            await asyncio.sleep(_POLL_SECONDS)
+
+    def _share(self) -> dict[str, float]:
+        """Blocks. Tells the database of the sign-outs here, and returns all that it knows."""
         with self._database.read() as connection:
             stored = _stored(connection)
         if _current(self._signed_out).keys() - stored.keys():
@@ -69,9 +81,6 @@ class Sessions:
                 stored = _current(_stored(connection) | self._signed_out)
                 write_document(self._database, connection, _SIGNED_OUT, orjson.dumps(stored).decode())
         return stored
-
-    def learn(self, signed_out: dict[str, float]) -> None:
-        self._signed_out = _current(self._signed_out | signed_out)
 
     def _sign(self, text: str, purpose: bytes = b"console session") -> str:
         return hashlib.blake2b(

@@ -17,9 +17,9 @@ async def sign_in(request: web.Request) -> web.Response:
     if request.method != "POST":
         if console.session_of(request):
             return redirect(link(wanted))
-        return console.renderer.page("sign_in.html", None, next=wanted, refused=False)
+        return console.render("sign_in.html", None, next=wanted, refused=False)
     if (cookie := console.sessions.begin(fields.get("token", ""))) is None:
-        return console.renderer.page("sign_in.html", None, 403, next=wanted, refused=True)
+        return console.render("sign_in.html", None, 403, next=wanted, refused=True)
     reply = redirect(link(wanted))
     is_https = request.headers.get("Origin", "").startswith("https://")
     reply.set_cookie(

@@ -12,23 +12,57 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from verdictd.base.errors import UserError
+from verdictd.base.settings import Settings
 from verdictd.coordinator.console.rendering import Renderer, link
 from verdictd.coordinator.console.sessions import Session, Sessions
 from verdictd.coordinator.console.what_if import ScoreCache
-from verdictd.coordinator.daemon import Daemon
+from verdictd.coordinator.snapshots import SnapshotKeeper
+from verdictd.coordinator.telemetry import Telemetry
+from verdictd.engine.deciding import Snapshot
+from verdictd.features.models.service import ModelService
 from verdictd.features.overrides.service import Overrides
 from verdictd.features.tokens.table import Right
+from verdictd.quality.service import QualityService
+from verdictd.store.database import Database
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Console:
-    daemon: Daemon
-    sessions: Sessions
+    """This is all that the pages are given."""
+
+    settings: Settings
+    database: Database
+    snapshots: SnapshotKeeper
+    models: ModelService
+    quality: QualityService
     overrides: Overrides
-    scores: ScoreCache
-    renderer: Renderer
+    sessions: Sessions
+    telemetry: Telemetry
+    #: Takes in what the workers have decided so far.
+    collect: Callable[[], Awaitable[None]]
+    flush_log: Callable[[], Awaitable[None]]
+
+    def __post_init__(self) -> None:
+        self.scores = ScoreCache(self.quality)
+        self._renderer = Renderer(lambda: self.snapshot.policy.groups.zone)
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.snapshots.current
+
+    def render(
+        self, template: str, session: Session | None, status: int = 200, **context: Any
+    ) -> web.Response:
+        common = {
+            "demo": self.settings.demo,
+            "fault": self.snapshots.fault,
+            "database_up": self.database.up,
+            "categories": self.snapshot.model.categories,
+            "labels": ("benign", *self.snapshot.policy.categories, "unsure"),
+        }
+        return self._renderer.page(template, status, session=session, **common | context)
 
     def session_of(self, request: web.Request) -> Session | None:
         return self.sessions.read(request.cookies.get(self.sessions.cookie_name, ""))
@@ -43,10 +77,6 @@ class Visit:
     session: Session
     #: From the query, or from the form that was posted. A blank one is left out.
     fields: Mapping[str, str]
-
-    @property
-    def daemon(self) -> Daemon:
-        return self.console.daemon
 
     @property
     def actor(self) -> str:
@@ -75,13 +105,13 @@ class Visit:
 
     async def read(self, query: Callable[[sa.Connection], T]) -> T:
         def run() -> T:
-            with self.daemon.database.read() as connection:
+            with self.console.database.read() as connection:
                 return query(connection)
 
         return await asyncio.to_thread(run)
 
     def render(self, template: str, status: int = 200, **context: Any) -> web.Response:
-        return self.console.renderer.page(template, self.session, status, fields=self.fields, **context)
+        return self.console.render(template, self.session, status, fields=self.fields, **context)
 
 
 def needs(right: Right) -> Callable[[Callable[[Visit], Awaitable[web.StreamResponse]]], Handler]:

@@ -9,15 +9,17 @@ from urllib.parse import parse_qsl
 from aiohttp import web
 
 from verdictd.base.errors import DatabaseUnavailableError, UserError
-from verdictd.coordinator.daemon import Daemon
+from verdictd.base.settings import Settings
 from verdictd.coordinator.pages.visitors import Asker, who_asks
+from verdictd.engine.deciding import Snapshot
 from verdictd.engine.tickets import PASS_SECONDS, TICKET_SECONDS, Ticket, seal, unseal
-from verdictd.features.complaints.service import Reports
+from verdictd.features.complaints.service import Complaints
 from verdictd.features.complaints.table import Complaint
 from verdictd.features.pages.address import RELAYED
 from verdictd.features.pages.rendering import MAX_NOTE_LENGTH, Notice, Pages
 from verdictd.features.passes.recent_warnings import RecentWarnings
 from verdictd.features.passes.service import Passes
+from verdictd.features.tokens.keys import Keys
 from verdictd.urls.canonical import parse_url
 from verdictd.web.connections import Connection
 from verdictd.web.replies import RETRY_LATER
@@ -33,10 +35,17 @@ class _RefusedError(Exception):
 
 class PageRoutes:
     def __init__(
-        self, daemon: Daemon, pages: Pages, passes: Passes, reports: Reports, recent: RecentWarnings
+        self,
+        settings: Settings,
+        keys: Keys,
+        snapshot: Callable[[], Snapshot],
+        pages: Pages,
+        passes: Passes,
+        complaints: Complaints,
+        recent: RecentWarnings,
     ) -> None:
-        self._daemon, self._pages = daemon, pages
-        self._passes, self._reports, self._recent = passes, reports, recent
+        self._settings, self._keys, self._snapshot, self._pages = settings, keys, snapshot, pages
+        self._passes, self._complaints, self._recent = passes, complaints, recent
         self._routes: dict[tuple[str, str], Callable[[web.BaseRequest], Awaitable[web.Response]]] = {
             ("GET", "/"): self._warnings,
             ("POST", "/continue"): self._continue,
@@ -76,20 +85,20 @@ class PageRoutes:
         note = " ".join("".join(c if c.isprintable() else " " for c in form.get("note", "")).split())
         said = ticket.group, ticket.verdict, ticket.category, ticket.reason
         complaint = Complaint(time.time(), ticket.subject, *said, note[:MAX_NOTE_LENGTH], ticket.receipt)
-        if not await self._reports.file((ticket.address, ticket.user), complaint):
+        if not await self._complaints.file((ticket.address, ticket.user), complaint):
             raise _RefusedError("too_many", 429)
         return self._pages.notice("reported", 200)
 
     async def _warnings(self, http: web.BaseRequest) -> web.Response:
-        daemon, asker = self._daemon, self._asker(http)
+        asker = self._asker(http)
         if not (asker.is_certain and self._is_own_host(http.host)):
             return self._pages.warnings(None)
         decisions, now = await self._recent.of(asker.address, asker.user), time.time()
-        tickets = [Ticket.of(decision, daemon.snapshot, daemon.receipts, now) for decision in decisions]
-        return self._pages.warnings([(ticket, seal(ticket, daemon.keys.signing)) for ticket in tickets])
+        tickets = [Ticket.of(decision, self._snapshot(), self._keys.receipts, now) for decision in decisions]
+        return self._pages.warnings([(ticket, seal(ticket, self._keys.signing)) for ticket in tickets])
 
     def _ticket(self, http: web.BaseRequest, fields: Mapping[str, str]) -> Ticket:
-        ticket = unseal(Ticket, fields.get("t", ""), self._daemon.keys.signing)
+        ticket = unseal(Ticket, fields.get("t", ""), self._keys.signing)
         if ticket is None or abs(time.time() - ticket.at) > TICKET_SECONDS:
             raise _RefusedError("expired", 403)
         if not self._asker(http).holds(ticket):
@@ -97,7 +106,7 @@ class PageRoutes:
         return ticket
 
     def _asker(self, http: web.BaseRequest) -> Asker:
-        return who_asks(http, self._daemon.keys.signing, self._daemon.settings.allow_from, time.time())
+        return who_asks(http, self._keys.signing, self._settings.allow_from, time.time())
 
     def _is_own_host(self, authority: str) -> bool:
         """A site that points its own name at this listener must not get to read its visitor's warnings."""
@@ -105,7 +114,7 @@ class PageRoutes:
             url = parse_url(f"http://{authority}/")
         except UserError:
             return False
-        names = {"localhost", *(host for host, _ in self._daemon.snapshot.own_pages)}
+        names = {"localhost", *(host for host, _ in self._snapshot().own_pages)}
         return url.address is not None or url.host in names
 
 

@@ -1,4 +1,4 @@
-"""Takes users' "this is wrong" reports, no faster than a person would send them, and expires them."""
+"""Takes complaints, no faster than a person would send them, and expires them."""
 
 import asyncio
 import time
@@ -7,20 +7,20 @@ from collections.abc import Hashable
 from contextlib import suppress
 
 from verdictd.base.errors import DatabaseUnavailableError
-from verdictd.features.complaints.table import Complaint, expire_reports, file_report
+from verdictd.features.complaints.table import Complaint, expire_complaints, file_complaint
 from verdictd.store.database import Database
 
 #: In any `_WINDOW_SECONDS`: from one client, and from all together.
-MAX_REPORTS_EACH = 5
-MAX_REPORTS = 300
+MAX_COMPLAINTS_EACH = 5
+MAX_COMPLAINTS = 300
 
 _WINDOW_SECONDS = 600
 _EXPIRY_SECONDS = 600
-#: A report names no client, so it can wait for its review even where no log is kept.
+#: A complaint names no client, so it can wait for its review even where no log is kept.
 _DAYS_WITHOUT_LOG = 7
 
 
-class Reports:
+class Complaints:
     def __init__(self, database: Database, log_days: float) -> None:
         self._database, self._days = database, log_days or _DAYS_WITHOUT_LOG
         #: When, from whom and of which URL. Kept in memory alone.
@@ -35,13 +35,13 @@ class Reports:
         sent = [url for _, who, url in self._recent if who == sender]
         if complaint.url in sent:
             return True
-        if len(sent) >= MAX_REPORTS_EACH or len(self._recent) >= MAX_REPORTS:
+        if len(sent) >= MAX_COMPLAINTS_EACH or len(self._recent) >= MAX_COMPLAINTS:
             return False
         self._recent.append(entry := (now, sender, complaint.url))
         filed = False
         try:
             async with self._writing:
-                filed = await asyncio.to_thread(file_report, self._database, complaint)
+                filed = await asyncio.to_thread(file_complaint, self._database, complaint)
         finally:
             if not filed and entry in self._recent:
                 self._recent.remove(entry)
@@ -55,4 +55,4 @@ class Reports:
 
     def _expire(self) -> None:
         with self._database.write() as connection:
-            expire_reports(connection, time.time() - self._days * 86400)
+            expire_complaints(connection, time.time() - self._days * 86400)

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from verdictd.base.errors import DatabaseUnavailableError, UserError
 from verdictd.base.spreadsheet import as_text
 from verdictd.base.text import printable
-from verdictd.features.complaints.table import reports
+from verdictd.features.complaints.table import complaints
 from verdictd.features.log.table import decision_log, delete_rows
 from verdictd.features.passes.table import passes
 from verdictd.policy.clients import identify
@@ -91,7 +91,7 @@ def erase_client(database: Database, client: LoggedClient, actor: str) -> int:
 def clear_browsing_history(database: Database) -> None:
     """A SQLite file that no daemon uses any more loses all that a daemon would have let expire."""
     with database.write() as connection:
-        for table in (decision_log, passes, reports):
+        for table in (decision_log, passes, complaints):
             forget(connection, table.delete())
         forget(connection, audit_sample.delete().where(audit_sample.c.label.is_(None)))
     wipe(database)

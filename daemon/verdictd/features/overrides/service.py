@@ -2,19 +2,30 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 
-from verdictd.coordinator.daemon import Daemon
+from verdictd.base.jobs import Jobs
+from verdictd.base.state_folder import StateFolder
+from verdictd.engine.deciding import Snapshot
 from verdictd.features.overrides.items import Override
 from verdictd.features.overrides.sharing import SharedOverrides
 from verdictd.policy.inputs import signature_of
+from verdictd.store.database import Database
 
 _POLL_SECONDS = 0.5
 
 
 class Overrides:
-    def __init__(self, daemon: Daemon) -> None:
-        self._daemon = daemon
-        self._shared = SharedOverrides(daemon.database, daemon.state)
+    def __init__(
+        self,
+        database: Database,
+        state: StateFolder,
+        snapshot: Callable[[], Snapshot],
+        reload: Callable[[], Awaitable[None]],
+        jobs: Jobs,
+    ) -> None:
+        self._snapshot, self._reload, self._jobs = snapshot, reload, jobs
+        self._shared = SharedOverrides(database, state)
         self._turn = asyncio.Lock()
 
     async def run(self) -> None:
@@ -23,16 +34,16 @@ class Overrides:
         while True:
             await asyncio.sleep(_POLL_SECONDS)
             seen, before = signature_of(self._shared.path), seen
-            if seen == before and len(self._daemon.pool):
+            if seen == before:
                 await self.catch_up()
 
     async def catch_up(self) -> None:
         """With other replicas, edits by hand and the clock."""
         async with self._turn:
             if await self._share():
-                await self._daemon.reload()
+                await self._reload()
 
-    async def standing(self) -> list[Override]:
+    async def in_force(self) -> list[Override]:
         """Raises `UserError` if the file is faulty."""
         await self.catch_up()
         async with self._turn:
@@ -42,20 +53,20 @@ class Overrides:
         async with self._turn:
             await asyncio.to_thread(self._shared.add, override, actor)
             await self._share()
-            await self._daemon.reload()
+            await self._reload()
 
     async def remove(self, key: str, actor: str) -> None:
         async with self._turn:
             await self._share()  # another replica may have only just added it
             await asyncio.to_thread(self._shared.remove, key, actor)
             await self._share()
-            await self._daemon.reload()
+            await self._reload()
 
     async def _share(self) -> bool:
         """While the database is away, a change acts on this replica, and reaches the others afterwards."""
-        zone = self._daemon.snapshot.policy.groups.zone
+        zone = self._snapshot().policy.groups.zone
         try:
             return await asyncio.to_thread(self._shared.share, zone, time.time())
         except Exception as error:
-            self._daemon.jobs.note_failure("overrides", error)
+            self._jobs.note_failure("overrides", error)
             return False

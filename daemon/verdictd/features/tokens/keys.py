@@ -3,6 +3,7 @@
 import secrets
 from contextlib import suppress
 
+from verdictd.base.errors import DatabaseUnavailableError
 from verdictd.base.files import replacing
 from verdictd.base.state_folder import KEY_BYTES, StateFolder
 from verdictd.engine.receipts import Receipts
@@ -26,11 +27,12 @@ class Keys:
         """Blocks. Takes in new and revoked tokens, and the signing key that all replicas share."""
         with suppress(OSError):
             self._owner = digest_of(own_token(self._state))
-        if not self._agreed:
-            self._use(bytes.fromhex(agree_on_document(self._database, "signing key", self.signing.hex())))
-            self._agreed = True
-        with self._database.read() as connection:
-            self._named = named_holders(connection)
+        with suppress(DatabaseUnavailableError):
+            if not self._agreed:
+                self._use(bytes.fromhex(agree_on_document(self._database, "signing key", self.signing.hex())))
+                self._agreed = True
+            with self._database.read() as connection:
+                self._named = named_holders(connection)
 
     def _use(self, key: bytes) -> None:
         self.signing, self.receipts = key, Receipts(key)
