@@ -11,8 +11,7 @@ from urllib.parse import quote
 import pytest
 
 from tests.support.daemon import RULES_ONLY, VERDICTD, RunningDaemon, verdictd
-from tests.support.needs import eventually, free_port
-from tests.support.proxies import is_listening
+from tests.support.needs import eventually, free_port, is_listening
 from tests.support.web import Origin
 
 POLICY = f"""{RULES_ONLY}
