@@ -6,11 +6,11 @@ import pytest
 from tests.support.labelled import labelled_rows
 from verdictd.base.errors import UserError
 from verdictd.base.vocabulary import DEFAULT_BLOCK, DEFAULT_WARN
-from verdictd.model.artefact import SHIPPED, load_model
+from verdictd.model.artefact import SHIPPED, load_model, save_model
 from verdictd.model.network import log_odds
 from verdictd.model.parts import cut
 from verdictd.training.dataset import Dataset
-from verdictd.training.fit import fit
+from verdictd.training.fit import MIN_SITES_FOR_A_CATEGORY, fit
 from verdictd.training.fitting import from_scratch
 from verdictd.training.fitting.scaling import best_line
 from verdictd.urls.canonical import parse_url
@@ -91,6 +91,35 @@ def test_a_few_labels_mend_their_sites_and_leave_the_rest():
     assert top(model, f"www.{wrongly_blocked}/films", "docs.google.com/document").max() < DEFAULT_WARN
     assert top(model, f"m.{missed}/a") >= DEFAULT_BLOCK
     assert np.abs(model.score(TEST.urls).max(1) - BASE.score(TEST.urls).max(1)).mean() < 0.01
+
+
+def vaping(seed, count):
+    return [
+        (url.replace(url.split("-")[0], "vapeshop"), "vaping") for url, _ in labelled_rows(seed, count, 0)
+    ]
+
+
+@pytest.mark.parametrize("base", [BASE, None], ids=["from a base", "from none"])
+def test_a_further_label_becomes_a_category_if_it_has_enough_sites(base):
+    few = [(url, "cheating") for url, _ in labelled_rows(8, MIN_SITES_FOR_A_CATEGORY - 1, 0)]
+    train = Dataset.of(labelled_rows(6, 2000, 0 if base else 200) + vaping(5, 400) + few)
+    model = fit(train, Dataset.of(labelled_rows(1, 600, 100) + vaping(4, 100)), base=base)
+    assert model.categories == (*BASE.categories, "vaping")
+    assert (model.score(Dataset.of(vaping(7, 100)).urls)[:, 4] >= DEFAULT_BLOCK).mean() > 0.95
+    assert model.score(TEST.urls)[:, 4].max() < DEFAULT_WARN
+    assert model.score([parse_url("jackpot-slots-casino.example")])[0, 3] >= DEFAULT_BLOCK
+
+
+def test_new_categories_leave_the_old_ones_as_they_were_and_can_be_added_to(tmp_path):
+    first = fit(Dataset.of(vaping(5, 200)), NOTHING, base=BASE)
+    parts = cut(TEST.urls, BASE.suffixes)
+    assert log_odds(first.weights, parts)[:, :4] == pytest.approx(log_odds(BASE.weights, parts), abs=1e-3)
+    essays = [(url.replace("vapeshop", "essaymill"), "cheating") for url, _ in vaping(6, 200)]
+    save_model(fit(Dataset.of(essays + labelled_rows(3, 500, 0)), NOTHING, base=first), tmp_path / "model")
+    second = load_model(tmp_path / "model")
+    scores = second.score([parse_url(f"{name}-river.example") for name in ("vapeshop", "essaymill")])
+    assert [second.categories[column] for column in scores.argmax(1)] == ["vaping", "cheating"]
+    assert scores.max(1).min() >= DEFAULT_BLOCK > DEFAULT_WARN > top(second, "vapeshop.wikipedia.org")
 
 
 def test_a_new_word_is_learnt_and_missing_classes_are_not_forgotten():

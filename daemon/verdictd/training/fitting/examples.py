@@ -49,6 +49,12 @@ def made_up_sites(rows: int, random: np.random.Generator) -> Dataset:
     return Dataset.of(pairs, MODEL_LABELLED)
 
 
+def ordinary_names(count: int, random: np.random.Generator) -> list[str]:
+    """Returns names of many kinds, without a suffix, for a new category to be told apart from."""
+    hosts = [host for name in _MADE_UP for host in expand(name, count // len(_MADE_UP), random)]
+    return [host.partition(".")[0].replace("_", "") for host in hosts]
+
+
 def real_sites(rows: int) -> Dataset:
     """These helplines and health services must never be refused."""
     hosts = written()["real"] if rows >= _ROWS_FOR_REAL_SITES else []

@@ -34,8 +34,8 @@ _STUDENT_PASSES = 4
 _UNITS, _TEACHER_UNITS = 192, 384
 _LEAST_STEPS, _MOST_PASSES = 200, 30
 _PUSH = 0.12
-# By class. What matters is the rare good site among harmful names, and gambling has few rows.
-_COSTS = np.array([5, 1, 1, 1, 3], np.float32)
+# What matters is the rare good site among harmful names. A category with few rows counts for more, too.
+_BENIGN_COST, _LARGEST_COST = 5, 3
 
 
 class Course:
@@ -46,6 +46,8 @@ class Course:
         self._chances *= mixing.emphasis(train, parts, suffixes)
         self._word_pairs = mixing.word_pairs(self._rows)
         self._suffixes, self._random = suffixes, random
+        rows = np.bincount(train.labels, minlength=len(train.classes))[1:] + 1
+        self._costs = np.append(_BENIGN_COST, (rows.max() / rows).clip(max=_LARGEST_COST)).astype(np.float32)
         self._table_rows = 2 ** min(19, max(12, len(train).bit_length() + 3))
 
     def fit(self, progress: Progress) -> Weights:
@@ -53,7 +55,7 @@ class Course:
             weights = self._learn_labels(progress)
         else:
             weights = self._learn_from(list(self._teachers(progress)), progress)
-        weights.output[0] += np.log(_COSTS[0] / _COSTS[1:])  # undoes the costs
+        weights.output[0] += np.log(self._costs[0] / self._costs[1:])  # undoes the costs
         return weights
 
     def _learn_labels(self, progress: Progress) -> Weights:
@@ -62,14 +64,16 @@ class Course:
         passes = int(np.clip(_LEAST_STEPS * BATCH / self._chances.sum(), 1, _MOST_PASSES))
         for number in range(passes):
             rows = self._deal()
-            for done in descent.run(rows, label_loss(rows.labels, _COSTS), number, passes):
+            for done in descent.run(rows, label_loss(rows.labels, self._costs), number, passes):
                 progress("Fitting", done)
         return network.frozen()
 
     def _teachers(self, progress: Progress) -> Iterator[tuple[Weights, Kinds]]:
         for number, kinds in enumerate(map(Kinds.of, _TEACHERS)):
             network, rows = self._fresh(4 * self._table_rows, _TEACHER_UNITS), self._deal()
-            for done in Descent(network, kinds, push=_PUSH).run(rows, label_loss(rows.labels, _COSTS), 0, 1):
+            for done in Descent(network, kinds, push=_PUSH).run(
+                rows, label_loss(rows.labels, self._costs), 0, 1
+            ):
                 progress("Fitting teachers", (number + done) / len(_TEACHERS))
             yield network.frozen(), kinds
 
@@ -85,7 +89,9 @@ class Course:
         return network.frozen()
 
     def _fresh(self, table_rows: int, units: int) -> Trainable:
-        return Trainable.fresh(table_rows, units, len(self._suffixes.names), self._random)
+        return Trainable.fresh(
+            table_rows, units, len(self._suffixes.names), len(self._costs) - 1, self._random
+        )
 
     def _deal(self) -> Rows:
         random = self._random

@@ -10,14 +10,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from verdictd.base.vocabulary import CLASSES
+from verdictd.base.vocabulary import STANDARD_CATEGORIES
 from verdictd.model.network import keys_of
 from verdictd.model.parts import UNKNOWN_SUFFIX, Parts
 from verdictd.training.dataset import Dataset
 from verdictd.training.fitting.examples import expand
 from verdictd.training.fitting.suffixes import Suffixes
 
-BENIGN, ADULT = CLASSES.index("benign"), CLASSES.index("adult")
+#: Classes from `ADULT` on, any further ones included, are kinds of content. Those before it are threats.
+BENIGN, ADULT = 0, 1 + STANDARD_CATEGORIES.index("adult")
 Mask = NDArray[np.bool_]
 
 # Sources that call a site good because it is visited. Many of those sites aren't.

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import log_softmax, logit
 
-from verdictd.base.vocabulary import CATEGORIES, CLASSES, DEFAULT_BLOCK, DEFAULT_WARN
+from verdictd.base.vocabulary import DEFAULT_BLOCK, DEFAULT_WARN
 from verdictd.model.network import Floats, Weights, keys_of, log_odds
 from verdictd.model.parts import Parts
 from verdictd.model.scorer import FLOOR, event_odds
@@ -26,17 +26,18 @@ def with_benign(logits: Floats) -> NDArray[np.float64]:
 
 def best_line(logits: Floats, labels: NDArray[np.int8], *, slope: bool = True) -> tuple[float, Floats]:
     """The slope, and a shift for each category, that fit the labels best. Few labels move them little."""
-    truth = np.eye(len(CLASSES))[labels]
+    categories = logits.shape[1]
+    truth = np.eye(1 + categories)[labels]
 
     def loss(change: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
         guess = with_benign(logits * (1 + change[0]) + change[1:])
         errors = (np.exp(guess) - truth)[:, 1:]
         gradient = np.append((errors * logits).sum(), errors.sum(0))
-        stiffness = np.array([20, *[1] * len(CATEGORIES)])
+        stiffness = np.array([20, *[1] * categories])
         return stiffness @ change**2 / 2 - (guess * truth).sum(), gradient + stiffness * change
 
-    bounds = [(-0.7, 1) if slope else (0, 0), *[(-10, 10)] * len(CATEGORIES)]
-    change = minimize(loss, np.zeros(len(CLASSES)), jac=True, bounds=bounds).x
+    bounds = [(-0.7, 1) if slope else (0, 0), *[(-10, 10)] * categories]
+    change = minimize(loss, np.zeros(1 + categories), jac=True, bounds=bounds).x
     return 1 + float(change[0]), change[1:].astype(np.float32)
 
 
@@ -69,4 +70,4 @@ def scaled(weights: Weights, parts: Parts, labels: NDArray[np.int8], counts: NDA
     power = np.log(at_block / at_warn) / (block - warn)
     # No category warns while the URL is more likely good than not.
     factor = at_warn * np.exp(-power * np.maximum(warn - head_start, logit(0.55)))
-    return weights._replace(tilt=tilt, scale=np.array([factor, np.full(len(CATEGORIES), power)]))
+    return weights._replace(tilt=tilt, scale=np.array([factor, np.full(len(factor), power)]))

@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from verdictd.base.vocabulary import CATEGORIES
 from verdictd.model.network import LAST_KEY, ZERO, Floats, Weights
 from verdictd.training.fitting.mixing import ADULT
 
@@ -30,12 +29,14 @@ class Trainable:
     output: Floats
 
     @classmethod
-    def fresh(cls, table_rows: int, units: int, suffix_rows: int, random: np.random.Generator) -> Self:
+    def fresh(
+        cls, table_rows: int, units: int, suffix_rows: int, categories: int, random: np.random.Generator
+    ) -> Self:
         def normal(deviation: float, *shape: int) -> Floats:
             return random.standard_normal(shape, np.float32) * np.float32(deviation)
 
         table, hidden = normal(0.003, table_rows, _WIDTH), normal(0.1, 3, _WIDTH, units)
-        spread, output = normal(0.2, _SUFFIX_WIDTH, units), normal(units**-0.5, units, len(CATEGORIES))
+        spread, output = normal(0.2, _SUFFIX_WIDTH, units), normal(units**-0.5, units, categories)
         suffix, bias = np.zeros((suffix_rows, _SUFFIX_WIDTH), np.float32), np.zeros(units, np.float32)
         keep_structure(hidden, spread, bias, output)
         table[:, 0], bias[0] = 0, 1
@@ -60,7 +61,7 @@ class Trainable:
         """With no site terms, and scores that equal the probabilities."""
         # The largest embeddings are the most telling words, so none is clipped.
         step = np.abs(self.table).max(0).clip(1e-6) / ZERO
-        categories = len(CATEGORIES)
+        categories = self.output.shape[1]
         return Weights(
             table=(np.rint(self.table / step) + ZERO).astype(np.uint8),
             gradient_sums=self._gradient_sums(),
@@ -90,5 +91,5 @@ def keep_structure(hidden: Floats, spread: Floats, bias: Floats, output: Floats)
     hidden[:, 0] = 0  # the table's column 0 is a constant
     hidden[:, :, 0] = spread[:, 0] = bias[0] = 0  # so is unit 0, whose outputs are the categories' biases
     path_units = len(output) // _PATH_SHARE
-    hidden[2, :, :-path_units] = 0  # adult and gambling are judged by the host alone
+    hidden[2, :, :-path_units] = 0  # only phishing and malware are judged by the path too
     output[-path_units:, ADULT - 1 :] = 0
