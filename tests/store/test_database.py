@@ -6,8 +6,9 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-import verdictd.store
+from tests.support.daemon import verdictd
 from tests.support.tables import declared_tables
+from verdictd import store
 from verdictd.base.errors import DatabaseUnavailableError, UserError
 from verdictd.store.database import Database, metadata
 from verdictd.store.documents import agree_on_document, read_document
@@ -50,7 +51,7 @@ def test_a_failed_write_leaves_nothing(database):
 
 
 def test_no_query_uses_returning_which_sqlite_3_34_lacks():
-    sources = Path(verdictd.__file__).parent.rglob("*.py")
+    sources = Path(store.__file__).parents[1].rglob("*.py")
     assert [path for path in sources if re.search(r"\.returning\(|\bRETURNING \w", path.read_text())] == []
 
 
@@ -68,3 +69,18 @@ def test_a_file_that_is_no_database_is_unavailable(tmp_path):
 def test_other_urls_are_refused(url):
     with pytest.raises(UserError, match="--database must be"):
         Database(url)
+
+
+def test_a_moved_database_is_refused_until_a_daemon_serves_from_it_again(tmp_path, postgres, serve):
+    daemon = serve()
+    daemon.stop()
+    url = postgres.new_database()
+    assert verdictd("state", "move", "--state", daemon.state, "--database", url).returncode == 0
+    backup = "state", "backup", tmp_path / "state.tar.gz", "--state", daemon.state
+    for command in (backup, ("log", "erase", "--user", "ann", "--state", daemon.state)):
+        refused = verdictd(*command)
+        assert refused.returncode
+        assert "was moved to PostgreSQL; name it with --database" in refused.stderr
+    assert verdictd(*backup, "--database", url).returncode == 0
+    daemon.start()
+    assert verdictd(*backup).returncode == 0

@@ -18,8 +18,9 @@ import pytest
 from tests.support.needs import eventually, free_port
 from verdictd.base.errors import DatabaseUnavailableError, UserError
 from verdictd.features.tokens.table import create_token
-from verdictd.store import database as module
+from verdictd.store import database as transactions
 from verdictd.store import engines
+from verdictd.store import health as module
 from verdictd.store.database import Database
 from verdictd.store.documents import agree_on_document, read_document
 
@@ -37,7 +38,7 @@ def watch(monkeypatch, caplog):
     watched = []
 
     def start(url):
-        watched.append(Database(url))
+        watched.append(module.WatchedDatabase(url))
         watched[-1].watch()
         return watched[-1]
 
@@ -182,7 +183,7 @@ def test_a_server_that_hangs(watch, postgres, caplog, pooled):
 
 
 def test_a_slow_query_is_cut_off_only_once_the_server_hangs(watch, postgres, monkeypatch):
-    for each in (module, engines):
+    for each in (transactions, engines):
         monkeypatch.setattr(each, "WAIT_SECONDS", 1)
     database = watch(postgres.new_database())
     with database.read() as connection:

@@ -26,17 +26,17 @@ def move(
     """Copy a stopped daemon's SQLite database to PostgreSQL, then clear the old file's browsing history."""
     from verdictd.base.errors import DatabaseUnavailableError
     from verdictd.features.log.erasing import clear_browsing_history
-    from verdictd.store.backup import existing_database
-    from verdictd.store.database import Database
+    from verdictd.store.database import MOVED_MARK, Database
     from verdictd.store.transfer import copy_database
 
     folder = StateFolder.at(state)
-    with closing(Database(database)) as target, closing(existing_database(folder, None)) as source:
+    with closing(Database(database)) as target, closing(Database.of(folder, create=False)) as source:
         if target.is_sqlite:
             raise UserError("--database must be postgresql://USER@HOST/NAME")
         with folder.locked(), working("Moving"):
             source.migrate()
             counts = copy_database(source, target)
+            (folder.root / MOVED_MARK).touch()
             try:
                 clear_browsing_history(source)
             except DatabaseUnavailableError as error:

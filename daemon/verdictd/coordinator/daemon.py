@@ -30,7 +30,7 @@ from verdictd.features.passes.recent_warnings import RecentWarnings
 from verdictd.features.passes.service import Passes
 from verdictd.features.tokens.keys import Keys
 from verdictd.quality.service import QualityService
-from verdictd.store.database import Database
+from verdictd.store.health import WatchedDatabase
 from verdictd.worker.tally import Summary
 
 _LAST_WRITES_SECONDS = 2.0
@@ -38,7 +38,7 @@ _PASSES_SECONDS = 1.0
 
 
 class Daemon:
-    def __init__(self, settings: Settings, database: Database) -> None:
+    def __init__(self, settings: Settings, database: WatchedDatabase) -> None:
         """Blocks until there is something to decide with. Raises `UserError` if there can't be."""
         self._settings, self._database, state = settings, database, settings.state
         database.watch()

@@ -20,7 +20,7 @@ from verdictd.base.settings import Settings
 from verdictd.coordinator import systemd
 from verdictd.coordinator.daemon import Daemon
 from verdictd.coordinator.pages.listener import serving_pages
-from verdictd.store.database import Database
+from verdictd.store.health import WatchedDatabase
 from verdictd.web.connections import HEAD_LIMITS
 from verdictd.worker.link import WorkerSettings
 
@@ -41,7 +41,7 @@ async def serve(
     _limit_threads()
     async with AsyncExitStack() as stack:
         daemon = Daemon(
-            settings, stack.enter_context(closing(Database.of(settings.state, settings.database)))
+            settings, stack.enter_context(closing(WatchedDatabase.of(settings.state, settings.database)))
         )
         loop.add_signal_handler(signal.SIGHUP, daemon.snapshots.reload_wanted.set)
         for number in (signal.SIGTERM, signal.SIGINT):

@@ -1,4 +1,4 @@
-"""A whole state in one file: a gzipped tar of the state folder, with the database as SQLite in any case."""
+"""A backup is a gzipped tar of the state folder, with the database as SQLite whichever kind it was."""
 
 import gzip
 import os
@@ -17,24 +17,18 @@ from verdictd.lists.sources import DAMAGE
 from verdictd.store.database import Database
 from verdictd.store.transfer import copy_database, require_sound
 
-#: The archive's one top folder, which names its format.
+#: The archive's one top folder names its format.
 _TOP = "verdictd-state-1"
-
-
-def existing_database(state: StateFolder, url: str | None) -> Database:
-    if url is None and not state.database.exists():
-        raise UserError(f"{state.root} holds no database; name the daemon's with --state or --database")
-    return Database(url or f"sqlite:///{state.database}")
 
 
 def write_backup(state: StateFolder, url: str | None, file: IO[bytes], scratch: Path | None) -> None:
     """A daemon may go on serving. `scratch` needs room for a copy of the database."""
     with (
-        closing(existing_database(state, url)) as database,
+        closing(Database.of(state, url, create=False)) as database,
         tempfile.TemporaryDirectory(prefix=".verdictd-", dir=scratch) as folder,
     ):
         copy = StateFolder(Path(folder))
-        _snapshot(database, copy)  # first, so that a refusal writes nothing to a pipe
+        _copy_rows(database, copy)  # first, so that a refusal writes nothing to a pipe
         with gzip.GzipFile("", "wb", 1, file) as packed, tarfile.open(fileobj=packed, mode="w|") as archive:
             for path in _kept_files(state):
                 with suppress(FileNotFoundError):  # the daemon has just dropped it
@@ -43,7 +37,7 @@ def write_backup(state: StateFolder, url: str | None, file: IO[bytes], scratch: 
 
 
 def _kept_files(state: StateFolder) -> Iterator[Path]:
-    """Not what is rebuilt from the lists and the database, nor what others have put in the folder."""
+    """Leaves out what is rebuilt from the lists and the database, and what others have put in the folder."""
     own = [state.token, state.signing_key, state.last_good_policy]
     found = (*own, *state.root.glob(f"{state.overrides.stem}.*"), *state.feeds.glob("*"))
     return (path for path in found if path.is_file() and path.suffix != PARTIAL_SUFFIX)
@@ -56,7 +50,7 @@ def _add(archive: tarfile.TarFile, path: Path, name: Path) -> None:
         archive.addfile(item, file)
 
 
-def _snapshot(database: Database, into: StateFolder) -> None:
+def _copy_rows(database: Database, into: StateFolder) -> None:
     if not database.is_sqlite:
         with closing(Database.of(into)) as copy:
             copy_database(database, copy)
@@ -68,7 +62,7 @@ def _snapshot(database: Database, into: StateFolder) -> None:
 
 
 def restore_backup(file: IO[bytes], state: StateFolder, url: str | None) -> None:
-    """Into a state folder and a database that are new. Nothing is overwritten."""
+    """Fills a state folder and a database that are new, and overwrites nothing."""
     with state.locked(), tempfile.TemporaryDirectory(prefix=".restoring-", dir=state.root) as folder:
         if taken := [*_kept_files(state), *state.root.glob(f"{state.database.name}*")]:
             raise UserError(f"{taken[0]} is in the way; restore into a new state folder")

@@ -1,16 +1,12 @@
-"""One way into SQLite and PostgreSQL: transactions, migrations, and knowing whether the database works.
+"""This module is the one way into SQLite and PostgreSQL: transactions and migrations.
 
 Every call blocks. The daemon makes them on threads, and never while a decision waits.
 """
 
-import logging
-import secrets
-import shutil
 import sqlite3
-import threading
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Self, cast
 
@@ -23,51 +19,37 @@ from verdictd.store.engines import WAIT_SECONDS, Sockets, create_engine
 
 log = logging.getLogger(__name__)
 
-#: Each store module declares its tables here. A test holds them equal to what the migrations build.
+#: Each feature declares its tables here. A test holds them equal to what the migrations build.
 metadata = sa.MetaData()
 
-#: A key that counts up by itself. SQLite does that only for a column declared INTEGER.
+#: This key counts up by itself. SQLite does that only for a column declared INTEGER.
 Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 #: Each file in its `versions` is named for its revision, and these count up.
 _MIGRATIONS = Path(__file__).with_name("migrations")
 _MIGRATION_LOCK = 0x76657264
+REVISION = sa.table("alembic_version", sa.column("version_num"))
 
-_CHECK_SECONDS = 1.0
-#: A fault stands until nothing has failed for this long, which is longer than any job takes to fail again.
-_QUIET_SECONDS = 5.0
-#: A daemon waits this long for PostgreSQL to finish a commit or a check.
-_LONGEST_WAIT_SECONDS = 10
-#: A database that has failed must take a write of this size, since a full one may still take a small one.
-_TRIAL_BYTES = 2**18
-_LEAST_FREE_BYTES = 2**20
-#: Reading every page of a SQLite file rests this many times as long as it took, and at least this long.
-_SCAN_REST_FACTOR, _SCAN_SECONDS = 500, 5.0
+#: This file in a state folder says that its database has been copied to PostgreSQL.
+MOVED_MARK = "moved"
 
 _SET_LOCK_TIMEOUT = (
     f"SELECT set_config('lock_timeout', '{WAIT_SECONDS}s', true) WHERE current_setting('lock_timeout') = '0'"
 )
-_SILENT = "the server does not answer"
+SERVER_IS_SILENT = "the server does not answer"
 _OUR_MISTAKES = sa.exc.IntegrityError, sa.exc.ProgrammingError, sa.exc.DataError
-#: What to do about PostgreSQL's errors that lie in how it was set up, by their SQLSTATE.
+#: These errors lie in how PostgreSQL was set up. Each SQLSTATE comes with what to do about it.
 _ADVICE = {
     "42501": "; make this user the database's owner, or GRANT it CREATE on the schema and use of the tables",
     "3F000": "; create the schema that search_path names, and GRANT this user USAGE and CREATE on it",
     "42P01": "",  # a table is missing
+    "42703": "",  # a column is missing, as it is until a migration has had its turn
     "22P05": "; use a database that was created with ENCODING 'UTF8'",
 }
 
 
 class Database:
     def __init__(self, url: str) -> None:
-        #: Why a watched database doesn't work, or "".
-        self.fault = ""
-        self._watched = self._migrated = self._locked = False
-        self._watcher: threading.Thread | None = None
-        self._closed, self._reporting = threading.Event(), threading.Lock()
-        self._failed_at = self._scan_at = 0.0
-        self._failed_lock: int | None = None
-        self._damage = ""
         self._opened_files: list[tuple[int, int] | None] | None = None
         self._sockets = Sockets()
         try:
@@ -78,81 +60,81 @@ class Database:
             raise UserError("PostgreSQL needs the `postgresql` extra: pip install '.[postgresql]'") from None
 
     @classmethod
-    def of(cls, state: StateFolder, url: str | None = None) -> Self:
-        """The database at `url`, or else the state folder's own. Nothing is connected to yet."""
-        if url is None:
+    def of(cls, state: StateFolder, url: str | None = None, *, create: bool = True) -> Self:
+        """Returns the database at `url`, or else the state folder's own. Nothing is connected to yet."""
+        if url is not None:
+            return cls(url)
+        if (state.root / MOVED_MARK).exists():
+            raise UserError(f"the database of {state.root} was moved to PostgreSQL; name it with --database")
+        if create:
             state.create()
             state.database.touch(mode=0o600)
-        return cls(url or f"sqlite:///{state.database}")
+        elif not state.database.exists():
+            raise UserError(f"{state.root} holds no database; name the daemon's with --state or --database")
+        return cls(f"sqlite:///{state.database}")
 
     @classmethod
     @contextmanager
-    def opened(cls, state: StateFolder, url: str | None = None) -> Iterator[Self]:
-        """For commands: the database, migrated, until the block ends."""
-        database = cls.of(state, url)
-        try:
+    def opened(cls, state: StateFolder, url: str | None = None, *, create: bool = True) -> Iterator[Self]:
+        """Gives a command the database, migrated, until the block ends."""
+        with closing(cls.of(state, url, create=create)) as database:
             database.migrate()
             yield database
-        finally:
-            database.close()
 
     @property
     def is_sqlite(self) -> bool:
         return self.engine.dialect.name == "sqlite"
 
-    @property
-    def up(self) -> bool:
-        return not self.fault
-
     def close(self) -> None:
-        self._closed.set()
-        if self._watcher:
-            self._watcher.join(0.5)  # for a check under way, unless it hangs
         self._disconnect()
         self._opened_files = None
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
-        """A transaction that sees the database as it stood at one moment."""
-        with self._noting_faults(), self._begin(writing=False) as connection:
+        """Gives a transaction that sees the database as it stood at one moment."""
+        with self._explaining_faults(), self._begin(writing=False) as connection:
             yield connection
 
     @contextmanager
     def write(self, lock: int | None = None) -> Iterator[sa.Connection]:
-        """A transaction that is on disk when the block ends. Those that name one `lock` take turns."""
-        if self._damage:  # what is written now would go when the file is restored
-            raise _unavailable(self._damage)
-        with self._noting_faults(lock), self._begin(writing=True) as connection:
+        """Gives a transaction that is on disk when the block ends. Those with one `lock` take turns."""
+        with self._explaining_faults(), self._begin(writing=True) as connection:
             if lock is not None and not self.is_sqlite:
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(lock)))
             yield connection
-            with self._in_good_time():
-                connection.commit()
+            self._commit(connection)
             self._require_same_files()
 
     @contextmanager
     def outside_transaction(self) -> Iterator[sa.Connection]:
-        """A connection for what SQLite refuses in a transaction, such as VACUUM and checkpoints."""
-        with self._noting_faults(), self._connect() as connection:
+        """Gives a connection for what SQLite refuses in a transaction, such as VACUUM and checkpoints."""
+        with self._explaining_faults(), self._connect() as connection:
             yield connection
 
     def insert(self, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
-        """An INSERT that offers `on_conflict_do_update` and `on_conflict_do_nothing`."""
+        """Returns an INSERT that offers `on_conflict_do_update` and `on_conflict_do_nothing`."""
         return sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
 
     def migrate(self, revision: str = "head") -> None:
-        """Bring the schema up to date in one transaction, so that a crash leaves the old one whole."""
-        if self._revision() != max(_MIGRATIONS.glob("versions/*.py")).name.partition("_")[0]:
+        """Brings the schema up to date in one transaction, so that a crash leaves the old one whole."""
+        with self.read() as connection:
+            found = revision_of(connection)
+        if found != max(_MIGRATIONS.glob("versions/*.py")).name.partition("_")[0]:
             self._upgrade(revision)  # otherwise a start is spared the write lock, and loading Alembic
-        self._migrated = True
 
-    def watch(self) -> None:
-        """For a daemon: migrate, then keep `fault` true and log its changes, until the database is closed."""
-        self._watched = True
-        with suppress(DatabaseUnavailableError):
-            self.migrate()
-        self._watcher = threading.Thread(target=self._keep_checking, name="database checks", daemon=True)
-        self._watcher.start()
+    def find_damage(self, thorough: bool = True) -> str:
+        """Says what is wrong with a SQLite file, if anything. A thorough check also compares the indexes."""
+        with self.read(), closing(sqlite3.connect(self._path)) as fresh:  # which has no page in its cache
+            try:
+                [(found,)] = fresh.execute(f"PRAGMA {'integrity' if thorough else 'quick'}_check(1)")
+            except sqlite3.DatabaseError as error:
+                if not _means_damage(error):
+                    raise unavailable(str(error)) from None
+                found = str(error)
+        return "" if found == "ok" else self._damaged(found.splitlines()[-1])
+
+    def _damaged(self, detail: str) -> str:
+        return f"{self._path} is damaged ({detail}); restore a backup"
 
     def _upgrade(self, revision: str) -> None:
         from alembic import command, config, util
@@ -160,7 +142,7 @@ class Database:
         settings = config.Config()
         settings.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
         with self.write(_MIGRATION_LOCK) as connection:
-            if not self.is_sqlite and not sa.inspect(connection).has_table("alembic_version"):
+            if not self.is_sqlite and revision_of(connection) is None:
                 # This fails in an encoding, such as LATIN1, that could not hold every user's name.
                 connection.execute(sa.select(sa.literal("\U0001f600")))
             settings.attributes["connection"] = connection
@@ -168,13 +150,6 @@ class Database:
                 command.upgrade(settings, revision)
             except util.CommandError as error:
                 raise UserError(f"the database was written by a newer verdictd ({error})") from None
-
-    def _revision(self) -> str | None:
-        with self.read() as connection:
-            if not sa.inspect(connection).has_table("alembic_version"):
-                return None
-            revision: str | None = connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
-            return revision
 
     def _begin(self, writing: bool) -> sa.Connection:
         """A server that has restarted has closed the pool's connections, so a second try gets a new one."""
@@ -202,20 +177,10 @@ class Database:
         return connection
 
     def _take_write_lock(self, connection: sa.Connection) -> None:
-        """Once one of a daemon's writers has waited in vain, the others wait only briefly."""
-        connection.exec_driver_sql(f"PRAGMA busy_timeout = {200 if self._locked else WAIT_SECONDS * 1000}")
-        try:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-            self._locked = False
-        except sa.exc.OperationalError:
-            self._locked = self._watched
-            raise
-        finally:
-            connection.exec_driver_sql(f"PRAGMA busy_timeout = {WAIT_SECONDS * 1000}")
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
 
-    def _in_good_time(self) -> AbstractContextManager[None]:
-        may_hang = self._watched and not self.is_sqlite
-        return self._sockets.deadline(_LONGEST_WAIT_SECONDS) if may_hang else nullcontext()
+    def _commit(self, connection: sa.Connection) -> None:
+        connection.commit()
 
     def _connect(self) -> sa.Connection:
         self._require_same_files()
@@ -255,110 +220,33 @@ class Database:
     def _require_same_files(self) -> None:
         """SQLite goes on writing to a file that has lost its name, where nobody will find the rows."""
         if self._files_have_moved():
-            raise _unavailable(
+            raise unavailable(
                 f"{self._path} or its -wal file was deleted or replaced; put it back, or restart verdictd"
             )
 
     @contextmanager
-    def _noting_faults(self, lock: int | None = None) -> Iterator[None]:
-        if (
-            self._sockets.server_is_silent
-            and self._watched
-            and threading.current_thread() is not self._watcher
-        ):
-            raise _unavailable(_SILENT)  # only the checks wait for a server that hangs
+    def _explaining_faults(self) -> Iterator[None]:
+        """Turns each error that is no mistake of ours into `DatabaseUnavailableError`."""
+        cut_offs = self._sockets.cut_offs
         try:
             yield
-        except DatabaseUnavailableError as error:
-            self._note(error)
-            raise
         except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
             original = getattr(error, "orig", error)
             advice = _ADVICE.get(getattr(original, "sqlstate", ""))
             if advice is None and isinstance(error, _OUR_MISTAKES):
                 raise
+            if self._sockets.server_is_silent or self._sockets.cut_offs > cut_offs:
+                raise unavailable(SERVER_IS_SILENT) from error
             cause = str(original).partition("\n")[0] + (advice or "")
-            if self._watched and _means_damage(original):
-                self._scan_at = self._scan_at if self._damage else 0
-                cause = self._damage = self._damaged(cause)
-            unavailable = _unavailable(_SILENT if self._sockets.server_is_silent else cause)
-            self._failed_lock = lock or self._failed_lock
-            self._note(unavailable)
-            raise unavailable from error
-
-    def _note(self, error: Exception) -> None:
-        with self._reporting:
-            if self._watched and not self._closed.is_set():
-                if not self.fault:
-                    log.error("%s. Decisions go on, but labels and log rows may not be stored", error)
-                self.fault, self._failed_at = str(error) or repr(error), time.monotonic()
-
-    def _keep_checking(self) -> None:
-        while not self._closed.wait(_CHECK_SECONDS):
-            try:
-                self._check()
-            except Exception as error:
-                self._note(error)
-                continue
-            with self._reporting:
-                if self.fault and time.monotonic() - self._failed_at > _QUIET_SECONDS:
-                    log.info("The database is back")
-                    self.fault, self._failed_lock = "", None
-
-    def _check(self) -> None:
-        """Raises unless every table can be written to. A database that works has nothing written to it."""
-        if self.is_sqlite:
-            self._check_file()
-        if not self._migrated:
-            self.migrate()
-        with self.write(self._failed_lock) as connection, self._in_good_time():
-            for table in list(metadata.tables.values()):
-                connection.execute(table.delete().where(sa.false()))
-            if self.fault:
-                trial = {"name": "trial write", "content": secrets.token_hex(_TRIAL_BYTES // 2)}
-                connection.execute(sa.text("INSERT INTO documents VALUES (:name, :content)"), trial)
-                connection.execute(sa.text("DELETE FROM documents WHERE name = :name"), trial)
-
-    def _check_file(self) -> None:
-        try:
-            self._require_same_files()
-        except DatabaseUnavailableError:
-            # Connections to the old file and a new one would share one log, so all must be closed first.
-            if not self._pool.checkedout():
-                self._disconnect()
-                if self._path.exists():
-                    self._opened_files, self._migrated, self._scan_at = None, False, 0
-            raise
-        disk = shutil.disk_usage(self._path.parent)
-        if disk.free < _LEAST_FREE_BYTES < disk.total:
-            raise _unavailable(f"the disk that holds {self._path} is full")
-        if (started := time.monotonic()) >= self._scan_at:
-            found = self.find_damage(thorough=bool(self._damage))
-            took = time.monotonic() - started
-            if self._damage and not found:
-                self.engine.dispose()  # its connections may have the damaged pages in their caches
-                self._opened_files = None
-            self._damage = found
-            self._scan_at = time.monotonic() + (
-                10 * took if found else max(_SCAN_SECONDS, _SCAN_REST_FACTOR * took)
-            )
-
-    def find_damage(self, thorough: bool = True) -> str:
-        """What is wrong with a SQLite file, or "". A thorough check holds indexes against their tables."""
-        with self.read(), closing(sqlite3.connect(self._path)) as fresh:  # which has no page in its cache
-            try:
-                [(found,)] = fresh.execute(f"PRAGMA {'integrity' if thorough else 'quick'}_check(1)")
-            except sqlite3.DatabaseError as error:
-                if not _means_damage(error):
-                    raise _unavailable(str(error)) from None
-                found = str(error)
-        return "" if found == "ok" else self._damaged(found.splitlines()[-1])
-
-    def _damaged(self, detail: str) -> str:
-        return f"{self._path} is damaged ({detail}); restore a backup"
+            raise unavailable(self._damaged(cause) if _means_damage(original) else cause) from error
 
 
-def _unavailable(cause: str) -> DatabaseUnavailableError:
+def revision_of(connection: sa.Connection) -> str | None:
+    """Returns the schema's revision, or None if verdictd has never used the database."""
+    return connection.scalar(REVISION.select()) if sa.inspect(connection).has_table(REVISION.name) else None
+
+
+def unavailable(cause: str) -> DatabaseUnavailableError:
     return DatabaseUnavailableError(f"the database is unavailable: {cause}")
 
 

@@ -1,4 +1,4 @@
-"""Small named texts that every replica must agree on, such as the signing key."""
+"""Documents are small named texts that every replica must agree on, such as the signing key."""
 
 import sqlalchemy as sa
 
@@ -23,7 +23,7 @@ def write_document(database: Database, connection: sa.Connection, name: str, con
 
 
 def agree_on_document(database: Database, name: str, proposal: str) -> str:
-    """The stored text. The first proposal to arrive becomes it."""
+    """Returns the stored text, which is the first proposal that arrived."""
     with database.write() as connection:
         connection.execute(
             database.insert(documents).values(name=name, content=proposal).on_conflict_do_nothing()

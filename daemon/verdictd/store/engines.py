@@ -40,6 +40,8 @@ class Sockets:
 
     def __init__(self) -> None:
         self.server_is_silent = False
+        #: This counts the times that all connections were cut off.
+        self.cut_offs = 0
         self._of_connection: dict[Any, socket.socket] = {}
         self._lock = threading.Lock()
 
@@ -66,6 +68,7 @@ class Sockets:
 
     def give_up(self) -> None:
         self.server_is_silent = True
+        self.cut_offs += 1
         self.close()
 
     def close(self) -> None:

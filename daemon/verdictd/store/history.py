@@ -1,4 +1,4 @@
-"""Who changed what, and when. An entry never names a client."""
+"""The history says who changed what, and when. An entry never names a client."""
 
 import time
 from typing import Literal, NamedTuple
@@ -35,7 +35,7 @@ def record_change(connection: sa.Connection, actor: str, kind: Kind, summary: st
 def changes(
     connection: sa.Connection, start: float = 0, end: float = float("inf"), limit: int | None = None
 ) -> list[HistoryEntry]:
-    """Newest first."""
+    """Returns the newest first."""
     query = sa.select(*history.c[HistoryEntry._fields]).where(history.c.at >= start, history.c.at < end)
     return [
         HistoryEntry(*row) for row in connection.execute(query.order_by(history.c.id.desc()).limit(limit))

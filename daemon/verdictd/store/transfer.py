@@ -1,4 +1,4 @@
-"""Copying all that one database holds into an empty one, of either kind."""
+"""This module copies all that one database holds into an empty one, of either kind."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -6,22 +6,16 @@ from typing import Any
 import sqlalchemy as sa
 
 from verdictd.base.errors import UserError
-from verdictd.store.database import Database
+from verdictd.store.database import REVISION, Database, revision_of
 
 _ROWS_AT_A_TIME = 5000
-_REVISION = sa.table("alembic_version", sa.column("version_num"))
 
 
 def all_tables(connection: sa.Connection) -> list[sa.Table]:
     """Returns the tables that the database holds, each before those that refer to it."""
     found = sa.MetaData()
-    found.reflect(connection, only=lambda name, _: name != _REVISION.name)
+    found.reflect(connection, only=lambda name, _: name != REVISION.name)
     return found.sorted_tables
-
-
-def revision_of(connection: sa.Connection) -> str | None:
-    """None if verdictd has never used the database."""
-    return connection.scalar(_REVISION.select()) if sa.inspect(connection).has_table(_REVISION.name) else None
 
 
 def require_sound(database: Database) -> None:
@@ -34,14 +28,14 @@ def require_sound(database: Database) -> None:
 
 
 def copy_database(source: Database, target: Database) -> dict[str, int]:
-    """The source as it stood at one moment. The target gets all of it or none. Returns rows by table."""
+    """Copies the source as it stood at one moment, whole or not at all. Returns the rows by table."""
     require_sound(source)
     with source.read() as reading:
         with target.read() as connection:
             _require_empty(connection)
-        target.migrate()
+        target.migrate(revision := revision_of(reading) or "head")
         with target.write() as writing:
-            if revision_of(reading) != revision_of(writing):
+            if revision != revision_of(writing):
                 raise UserError("the database belongs to another release of verdictd; use that release")
             tables = all_tables(writing)
             if not target.is_sqlite:  # against a daemon that starts meanwhile
@@ -75,7 +69,7 @@ def _insert(connection: sa.Connection, table: sa.Table, batches: Iterable[Sequen
 
 
 def _copy_in(connection: sa.Connection, table: sa.Table, batches: Iterable[Sequence[Any]]) -> int:
-    """By PostgreSQL's COPY, which is many times as fast as INSERT."""
+    """Uses PostgreSQL's COPY, which is many times as fast as INSERT."""
     import psycopg
 
     name, count = _quoted(connection, [table]), 0

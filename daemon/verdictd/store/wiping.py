@@ -1,4 +1,4 @@
-"""Clears the bytes of deleted browsing history out of SQLite's files.
+"""This module clears the bytes of deleted browsing history out of SQLite's files.
 
 `secure_delete` overwrites a row where it lies. It misses the copies that were left behind whenever the row
 moved between pages, and those in the write-ahead log. Only rewriting the file removes them all.
@@ -35,7 +35,7 @@ def forget(connection: sa.Connection, statement: sa.Delete) -> int:
 
 
 def owed_wipe(database: Database) -> str | None:
-    """A text that changes with each deletion; None if the files hold nothing deleted."""
+    """Returns a text that changes with each deletion, or None if the files hold nothing deleted."""
     with database.read() as connection:
         return read_document(connection, _DELETED)
 
@@ -48,7 +48,7 @@ def wipe_is_due(database: Database, longest_pause: float) -> bool:
 
 
 def put_off_wipes(database: Database) -> None:
-    """For whoever will delete and then wipe, and must not find the file locked by a daemon's own wipe."""
+    """Keeps a daemon's own wipe from locking the file while the caller deletes and then wipes."""
     with database.write() as connection:
         write_document(database, connection, _WIPED, repr(time.time()))
 

@@ -23,7 +23,7 @@ from verdictd.features.models.service import ModelService
 from verdictd.features.overrides.service import Overrides
 from verdictd.features.tokens.table import Right
 from verdictd.quality.service import QualityService
-from verdictd.store.database import Database
+from verdictd.store.health import WatchedDatabase
 
 T = TypeVar("T")
 
@@ -33,7 +33,7 @@ class Console:
     """This is all that the pages are given."""
 
     settings: Settings
-    database: Database
+    database: WatchedDatabase
     snapshots: SnapshotKeeper
     models: ModelService
     quality: QualityService
