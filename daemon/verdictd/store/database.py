@@ -17,8 +17,6 @@ from verdictd.base.errors import DatabaseUnavailableError, UserError
 from verdictd.base.state_folder import StateFolder
 from verdictd.store.engines import WAIT_SECONDS, Sockets, create_engine
 
-log = logging.getLogger(__name__)
-
 #: Each feature declares its tables here. A test holds them equal to what the migrations build.
 metadata = sa.MetaData()
 
