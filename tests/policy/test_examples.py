@@ -40,7 +40,9 @@ def downloaded(name, folder):
 def test_an_example_is_valid_before_and_after_its_downloads(name, tmp_path):
     path = ROOT / "policies" / f"{name}.yaml"
     done = verdictd("policy", "check", path)
-    assert (done.returncode, done.stderr) == (0, "")
+    warnings = [line.partition(", since")[0] for line in done.stderr.splitlines()]
+    assert done.returncode == 0
+    assert warnings == [f"warning: the feed `{feed}` counts as empty" for feed in ("ut1", "urlhaus")]
     assert path.read_text().startswith("# yaml-language-server: $schema=policy.schema.json\n")
     snapshot = downloaded(name, tmp_path)
     assert (snapshot.policy.warnings, run_tests(snapshot, 0)) == ((), [])

@@ -25,6 +25,9 @@ class GivenScores:
         rows = [[self._by_host.get(url.host, {}).get(name, 0.0) for name in self.categories] for url in urls]
         return np.array(rows).reshape(len(urls), len(self.categories))
 
+    def explain(self, url, category):
+        return []
+
 
 class Asked:
     def __init__(self, snapshot):
@@ -48,6 +51,7 @@ def policy_of(tmp_path):
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
         loaded = load_policy(tmp_path / "policy.yaml", StateFolder(tmp_path / "state"))
+        loaded.for_model(categories).check_categories()
         return Asked(Snapshot(loaded, GivenScores(scores or {}, categories)))
 
     return load

@@ -1,6 +1,6 @@
 """What can be learnt about a policy only by deciding with it: its own tests, and entries that can't work."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -20,9 +20,10 @@ _MOST_WARNINGS = 20
 _MOST_PATH_ENTRIES = 5000
 
 
-def run_tests(snapshot: Snapshot, now: float) -> list[str]:
-    """Raises `PolicyError` if a test fails. Returns a warning for each that has to wait for a download."""
-    failures, warnings = _results(snapshot, now)
+def run_tests(snapshot: Snapshot, now: float, former_categories: Collection[str] = ()) -> list[str]:
+    """Raises `PolicyError` if a category is unknown or a test fails. Warns of each test that can't run."""
+    snapshot.policy.check_categories(former_categories)
+    failures, warnings = _results(snapshot, now, former_categories)
     if failures:
         raise PolicyError("\n".join(failures.values()))
     return warnings
@@ -34,7 +35,9 @@ def broken_tests(before: Snapshot, after: Snapshot, now: float) -> list[str]:
     return [failure for test, failure in _results(after, now)[0].items() if test not in known]
 
 
-def _results(snapshot: Snapshot, now: float) -> tuple[dict[Expectation, str], list[str]]:
+def _results(
+    snapshot: Snapshot, now: float, former_categories: Collection[str] = ()
+) -> tuple[dict[Expectation, str], list[str]]:
     awaited = [feed.name for feed in snapshot.policy.feeds if feed.compiled is None]
     failures, warnings = {}, []
     for test in snapshot.policy.tests:
@@ -42,7 +45,9 @@ def _results(snapshot: Snapshot, now: float) -> tuple[dict[Expectation, str], li
         assert isinstance(decision, Decision)  # the loader has parsed the URL
         if (fault := _fault(test, decision)) is None:
             continue
-        if awaited and test.verdict == "BLOCK" and decision.ruling.reason == "model":
+        if test.category in former_categories and test.category not in snapshot.model.categories:
+            warnings.append(f"{test.origin}: test not run, since the serving model lacks `{test.category}`")
+        elif awaited and test.verdict == "BLOCK" and decision.ruling.reason == "model":
             warnings.append(
                 f"{test.origin}: test not run, since the feed `{awaited[0]}` is not downloaded yet"
             )

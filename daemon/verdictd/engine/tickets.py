@@ -88,10 +88,10 @@ class Visitor(NamedTuple):
         return cls(int(at), str(address or ""), _storable(user or ""))
 
 
-Sealable = TypeVar("Sealable", Ticket, Visitor)
+Sealable = TypeVar("Sealable", bound=NamedTuple)
 
 
-def seal(content: Ticket | Visitor, key: bytes) -> str:
+def seal(content: NamedTuple, key: bytes) -> str:
     """Letters, digits, `-` and `_`, which no proxy mangles."""
     body = orjson.dumps(tuple(content))
     return _spell(_signature(type(content), body, key) + body)
@@ -106,7 +106,7 @@ def unseal(kind: type[Sealable], text: str, key: bytes) -> Sealable | None:
     signature, body = raw[:_SIGNATURE_BYTES], raw[_SIGNATURE_BYTES:]
     if _spell(raw) != text or not hmac.compare_digest(signature, _signature(kind, body, key)):
         return None
-    return kind(*orjson.loads(body))
+    return kind._make(orjson.loads(body))
 
 
 def _signature(kind: type, body: bytes, key: bytes) -> bytes:

@@ -7,7 +7,7 @@ import re
 from contextlib import suppress
 
 from verdictd.base.errors import UserError
-from verdictd.base.vocabulary import LABELS
+from verdictd.base.vocabulary import STANDARD_CATEGORIES
 from verdictd.lists.entries import Entry, EntryError, parse_entry
 from verdictd.lists.table import EXCEPTION, IMPORTANT
 from verdictd.urls.canonical import parse_address
@@ -24,7 +24,7 @@ _COSMETIC = re.compile(r"[^/\s]*(?:#@?[?$%]*#|\$@?\$)")
 #: A spreadsheet's row: an entry that plainly ends at the separator, then cells that can't be entries.
 _WITH_NOTES = re.compile(
     r'(?:"([^"]+)"|([\w*-]*\.[\w.-]*[^\W\d]|[\da-f.:]+/\d+|[^\s,;]+/|\S*/\S*(?=\t)'
-    rf'|[^\s,;]+(?=[,;]\s*"?(?:{"|".join(LABELS)})\b)))'
+    rf'|[^\s,;]+(?=[,;]\s*"?(?:{"|".join(STANDARD_CATEGORIES)}|benign|unsure)\b)))'
     r" *[,;\t](?:[^.$^]|\.(?!\w))*+",
     re.I,
 )

@@ -68,6 +68,17 @@ class Groups:
     def __reduce__(self) -> tuple[Any, ...]:
         return Groups, tuple(getattr(self, each.name) for each in fields(self) if each.init)
 
+    @property
+    def reachable(self) -> Sequence[Group]:
+        """Returns the groups that a client can be in. A `default_group` takes all the rest."""
+        return self.named if self.default else (*self.named, self.rest)
+
+    def by_name(self, name: str) -> Group | None:
+        """Ignores letter case. `default` is the clients of no group, unless a group has taken that name."""
+        return next(
+            (each for each in (*self.named, self.rest) if each.name.casefold() == name.casefold()), None
+        )
+
     def group_of(self, client: Client) -> Group:
         if not self.named:
             return self.rest

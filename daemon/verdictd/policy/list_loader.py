@@ -30,6 +30,8 @@ class ListLoader:
         self._regexes: dict[str, Listings] = {}
         self._files: dict[Path, ListFile] = {}
         self.warnings: list[str] = []
+        #: The blacklists block under these categories.
+        self.categories: set[str] = set()
 
     def add(self, item: str | schema.ListItem, place: int, origin: str, *, allows: bool) -> None:
         category, until = None, math.inf
@@ -40,6 +42,8 @@ class ListLoader:
             category = item.category
             if item.until is not None:
                 until = parse_moment(item.until, self._zone, end_of_day=True)
+        if category and not allows:
+            self.categories.add(category)
         listings.setdefault(place, []).append(Listing(allows, category, until, text, origin))
 
     def build(self) -> OwnLists:

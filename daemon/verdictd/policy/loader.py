@@ -9,7 +9,7 @@ from typing import Any
 
 from verdictd.base.errors import UserError
 from verdictd.base.state_folder import StateFolder
-from verdictd.base.vocabulary import CATEGORIES
+from verdictd.base.vocabulary import STANDARD_CATEGORIES
 from verdictd.lists.builder import check_entry_count
 from verdictd.lists.cache import TableCache
 from verdictd.lists.dialects import strip_comment
@@ -57,7 +57,8 @@ class _Loader:
         self._places = count()
         self._warnings: list[str] = []
         own = (name for feed in self._file.feeds for name in (feed.category, *feed.categories.values()))
-        self._categories = dict.fromkeys(filter(None, own))
+        self._feed_categories = set(filter(None, own))
+        self._wanted_categories: dict[str, str] = {}
 
     def load(self) -> Policy:
         groups = self._groups()
@@ -69,7 +70,9 @@ class _Loader:
         with _at(self._document):
             lists = self._lists.build()
             warnings = (*tie_warnings(lists), *self._lists.warnings, *self._warnings)
-            policy = Policy(self._inputs.digest, groups, lists, feeds, tests, warnings)
+            policy = Policy(
+                self._inputs.digest, groups, lists, feeds, tests, warnings, self._wanted_categories
+            )
             check_entry_count(len(lists.inline) + sum(each.entries for each in policy.compiled_lists))
         return policy
 
@@ -84,7 +87,8 @@ class _Loader:
             raise self._document.error(["default_group"], cause)
         default = None if wanted is None else by_name[wanted.casefold()]
         rest = Group("default", Layer(next(self._places)))
-        return Groups(top, tuple(self._categories), rest, named, default, clients, self._file.timezone)
+        categories = tuple(sorted(self._feed_categories | self._lists.categories))
+        return Groups(top, categories, rest, named, default, clients, self._file.timezone)
 
     def _require_distinct(self, key: str, names: list[str]) -> None:
         seen: dict[str, int] = {}
@@ -127,11 +131,9 @@ class _Loader:
                         self._lists.add(item, number, origin, allows=allows)
                     except UserError as error:
                         raise PolicyError(f"{origin}: {error}") from None
-        for name in place.categories.keys() - {*CATEGORIES, *self._categories}:
-            cause = f"unknown key `{name}`: neither the model nor a feed has that category"
-            raise self._document.error(
-                (*here, "categories", name), cause + suggestion(name, {*CATEGORIES, *self._categories})
-            )
+        for name in place.categories:
+            if name not in self._feed_categories:
+                self._wanted_categories.setdefault(name, self._document.origin((*here, "categories", name)))
         settings = _renamed(
             given, ("mode", "safe_search"), default="default_block", ip_addresses="block_ip_addresses"
         )
@@ -157,8 +159,8 @@ class _Loader:
                 compiled, digest = self._inputs.compiled(path)
                 feed = replace(feed, source=str(path), compiled=compiled, digest=digest)
                 self._warnings += skipped_lines(str(path), compiled)
-        for category in {feed.category or "", *feed.folders.values()} - {"", *CATEGORIES}:
-            if hint := suggestion(category, {*CATEGORIES}, likeness=0.87):
+        for category in {feed.category or "", *feed.folders.values()} - {"", *STANDARD_CATEGORIES}:
+            if hint := suggestion(category, {*STANDARD_CATEGORIES}, likeness=0.87):
                 origin = self._document.origin(("feeds", number))
                 self._warnings.append(f"{origin}: `{category}` becomes a category of its own{hint}")
         for folder in feed.missing_folders:
@@ -178,12 +180,14 @@ class _Loader:
         document = read_document(str(path), self._inputs.text(path, optional=True))
         if document.data is None:
             return
-        places = {group.name.casefold(): group.layer.place for group in (groups.rest, *groups.named)}
         for index, item in enumerate(validate(document, schema.OverridesFile).whitelist):
             override = schema.Override(entry=item) if isinstance(item, str) else item
             origin = document.origin(("whitelist", index))
-            place = groups.top.place if override.group is None else places.get(override.group.casefold())
-            if place is None:
+            if override.group is None:
+                place = groups.top.place
+            elif group := groups.by_name(override.group):
+                place = group.layer.place
+            else:
                 self._warnings.append(f"{origin}: does nothing, since no group is named `{override.group}`")
                 continue
             with _at(document, "whitelist", index):

@@ -2,8 +2,8 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -13,11 +13,13 @@ from verdictd.base.vocabulary import Verdict
 from verdictd.lists.builder import TableBuilder
 from verdictd.lists.compiled import CompiledList
 from verdictd.lists.keys import Probe
+from verdictd.policy.document import PolicyError
 from verdictd.policy.feeds import Feed
 from verdictd.policy.groups import Groups
 from verdictd.policy.own_lists import OwnLists
 from verdictd.policy.profile import Profile
 from verdictd.policy.requests import Request, Ruling
+from verdictd.policy.validation import suggestion
 from verdictd.urls.canonical import Url
 
 
@@ -41,6 +43,8 @@ class Policy:
     tests: tuple[Expectation, ...] = ()
     #: What is allowed but probably not meant, each as `file:line: cause`.
     warnings: tuple[str, ...] = ()
+    #: These categories have settings but no feed, so a model must have them. Each has its `file:line`.
+    wanted_categories: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
     def version(self) -> str:
@@ -61,6 +65,31 @@ class Policy:
         if categories == self.groups.model_categories:
             return self
         return replace(self, groups=replace(self.groups, model_categories=categories))
+
+    @property
+    def unknown_categories(self) -> list[str]:
+        """Returns the categories that have settings, although neither the model nor a feed has them."""
+        return [name for name in self.wanted_categories if name not in self.groups.model_categories]
+
+    def check_categories(self, former: Collection[str] = ()) -> list[str]:
+        """Raises `PolicyError` for an unknown category, but only returns a warning if it is a `former` one.
+
+        Those are the categories of the models that have served before, so a rollback spoils no policy.
+        """
+        faults, warnings = [], []
+        for name in self.unknown_categories:
+            origin = self.wanted_categories[name]
+            if name in former:
+                warnings.append(
+                    f"{origin}: `{name}` does nothing, since the serving model lacks that category"
+                )
+            else:
+                hint = suggestion(name, {*self.categories, *former})
+                cause = f"unknown key `{name}`: neither the model nor a feed has that category{hint}"
+                faults.append(f"{origin}: {cause}")
+        if faults:
+            raise PolicyError("\n".join(faults))
+        return warnings
 
     @cached_property
     def compiled_lists(self) -> list[CompiledList]:
@@ -117,7 +146,6 @@ class Policy:
 
     def without_rules(self) -> "Policy":
         """The top level's thresholds alone, for judging a model."""
-        groups = Groups(replace(self.groups.top, settings={}), (), self.groups.rest)
-        return Policy(self.digest, groups, OwnLists(TableBuilder().build(), [], [], [])).for_model(
-            self.groups.model_categories
-        )
+        top = replace(self.groups.top, settings={})
+        groups = Groups(top, (), self.groups.rest, model_categories=self.groups.model_categories)
+        return Policy(self.digest, groups, OwnLists(TableBuilder().build(), [], [], []))

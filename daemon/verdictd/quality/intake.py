@@ -86,9 +86,9 @@ def _receipted(snapshot: Snapshot, receipts: Receipts, sent: _Sent, now: float) 
     targets = targets_of(url) or []
     for target in targets:
         with suppress(UserError):
-            return target, receipts.read(sent.id, target)
+            return target, receipts.read(sent.id, target, snapshot.policy)
     try:
-        served = receipts.read(sent.id, url)
+        served = receipts.read(sent.id, url, snapshot.policy)
     except UserError:
         if needs_query(url):
             raise UserError(NEEDS_QUERY) from None

@@ -9,7 +9,7 @@ from pathlib import Path
 import yaml
 
 from verdictd.base.text import printable
-from verdictd.base.vocabulary import CATEGORIES
+from verdictd.base.vocabulary import STANDARD_CATEGORIES
 from verdictd.squidguard.destinations import Destination
 from verdictd.squidguard.groups import Group
 from verdictd.squidguard.passes import Item, Rules
@@ -23,7 +23,7 @@ _HEAD = """\
 mode: monitor-model
 """
 #: What the well-known collections call the model's categories.
-_MODEL_CATEGORIES = {"porn": "adult", "gamble": "gambling", "spyware": "malware"} | {c: c for c in CATEGORIES}
+_OTHER_NAMES = {"porn": "adult", "gamble": "gambling", "spyware": "malware"}
 _LONGEST_NAME = 56
 
 
@@ -133,13 +133,13 @@ class PolicyWriter:
 
 def _categories(destinations: list[Destination]) -> dict[Destination, str]:
     """One each. That of the model where it fits, so that switching the list off spares those sites."""
-    names = _Names(*CATEGORIES)
+    names = _Names(*STANDARD_CATEGORIES)
     categories: dict[Destination, str] = {}
-    for each in sorted(destinations, key=lambda each: each.name.lower() not in CATEGORIES):
-        known = _MODEL_CATEGORIES.get(re.sub(r"^blk_(bl_|blacklists_)?", "", each.name.lower()))
-        categories[each] = (
-            known if known and known not in categories.values() else names.new(each.name.lower())
-        )
+    for each in sorted(destinations, key=lambda each: each.name.lower() not in STANDARD_CATEGORIES):
+        name = re.sub(r"^blk_(bl_|blacklists_)?", "", each.name.lower())
+        name = _OTHER_NAMES.get(name, name)
+        is_free = name in STANDARD_CATEGORIES and name not in categories.values()
+        categories[each] = name if is_free else names.new(each.name.lower())
     return categories
 
 

@@ -9,7 +9,6 @@ from itertools import accumulate
 from urllib.parse import parse_qsl, quote
 
 from verdictd.base.errors import UserError
-from verdictd.base.vocabulary import CATEGORIES
 from verdictd.urls.canonical import Url, parse_url
 
 #: No real link wraps more than this many URLs.
@@ -59,7 +58,7 @@ def labelled_url(url: Url, label: str) -> Url:
 
     Raises `UserError` if the link does not show which URL is meant.
     """
-    if label not in CATEGORIES or not _ways(url.host):
+    if label in ("benign", "unsure") or not _ways(url.host):
         return url
     targets = targets_of(url)
     inner = [] if targets is None else [each for each in targets or [url] if is_innermost(each)]
