@@ -18,7 +18,7 @@ with atheris.instrument_imports(include=["verdictd"]):
     from verdictd.lists.compiler import compile_list
     from verdictd.lists.dialects import SIMPLE_LINES, read_line
     from verdictd.lists.entries import Entry
-    from verdictd.policy.clients import Clients
+    from verdictd.policy.groups import ClientIndex
     from verdictd.policy.inputs import Inputs, Record
     from verdictd.policy.loader import load_policy
     from verdictd.policy.requests import Client, Request
@@ -80,7 +80,7 @@ def policy(text, folder):
 
 
 def values(text, _):
-    clients = Clients()
+    clients = ClientIndex()
     parsers = parse_days, parse_duration, parse_time_of_day, parse_zone, lambda t: parse_moment(t, None)
     for parse in (*parsers, lambda t: clients.add_line(t, 0), lambda t: clients.group_of(Client(t, t, (t,)))):
         with suppress(UserError):

@@ -7,9 +7,8 @@ import pytest
 
 from tests.support.policies import Asked, GivenScores
 from verdictd.base.errors import UserError
-from verdictd.engine.answers import answer
+from verdictd.engine.answers import answer, explain
 from verdictd.engine.decisions import Served
-from verdictd.engine.explanation import explain
 from verdictd.engine.policy_tests import run_tests
 from verdictd.engine.receipts import Receipts
 from verdictd.engine.tickets import Ticket

@@ -5,7 +5,7 @@ import tarfile
 import pytest
 
 from verdictd.base.errors import UserError
-from verdictd.lists import builder, sources
+from verdictd.lists import compiler, sources
 from verdictd.lists.cache import TableCache
 from verdictd.lists.compiler import compile_list
 from verdictd.lists.table import FLAG_BITS
@@ -119,7 +119,7 @@ def test_what_is_no_list(policy_of, content, cause):
 
 
 def test_the_limits_are_named(policy_of, monkeypatch):
-    monkeypatch.setattr(builder, "MAX_LIST_ENTRIES", 4)
+    monkeypatch.setattr(compiler, "MAX_LIST_ENTRIES", 4)
     with pytest.raises(UserError, match="million list entries"):
         policy_of("blacklist: [{file: a}, {file: b}]", {"a": LIST, "b": LIST})
     monkeypatch.setattr(sources, "MAX_FEED_BYTES", 2**20)
@@ -152,5 +152,5 @@ def test_repeats_are_held_once_for_each_part_and_kind(tmp_path):
     lines = "b.example\n" + "a.example\nwww.a.example\n" * 1000
     (tmp_path / "t").write_bytes(archive({"x/domains": lines, "y/domains": lines}))
     compiled = compile_list(tmp_path / "t")
-    places = sorted(compiled.locate(note >> FLAG_BITS) for note in compiled.table.notes.tolist())
+    places = sorted(compiled.locate(value >> FLAG_BITS) for value in compiled.table.values.tolist())
     assert places == [(part, line) for part in (0, 1) for line in (1, 2, 3)]

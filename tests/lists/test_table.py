@@ -5,9 +5,9 @@ from ipaddress import IPv4Address, ip_network
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from verdictd.lists.builder import TableBuilder
+from verdictd.lists.compiler import TableBuilder
 from verdictd.lists.entries import parse_entry
-from verdictd.lists.keys import Probe
+from verdictd.lists.keys import Lookup
 from verdictd.urls.canonical import parse_url
 
 hosts = st.lists(st.sampled_from(["www", "a", "ba"]), max_size=2).map(
@@ -40,7 +40,7 @@ def found(entries, urls):
     for position, text in enumerate(entries):
         builder.add(parse_entry(text), position)
     table = builder.build(range(len(entries)))
-    matches = table.find(Probe([parse_url(url) for url in urls], table.prefix_lengths, False))
+    matches = table.find(Lookup([parse_url(url) for url in urls], table.prefix_lengths, False))
     return [{match.position for match in matches.get(number, ())} for number in range(len(urls))]
 
 

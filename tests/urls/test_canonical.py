@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from verdictd.base.errors import LimitError, UserError
-from verdictd.urls.canonical import UrlError, parse_url
+from verdictd.urls.canonical import parse_url
 
 
 @pytest.mark.parametrize(
@@ -48,7 +48,7 @@ def test_canonical_form(text, host, port, path):
     ],
 )
 def test_what_is_no_url(text):
-    with pytest.raises(UrlError, match="not a URL"):
+    with pytest.raises(UserError, match="not a URL"):
         parse_url(text)
 
 

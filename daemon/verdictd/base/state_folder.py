@@ -5,7 +5,6 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
@@ -14,9 +13,21 @@ from verdictd.base.errors import UserError
 KEY_BYTES = 32
 
 
-@dataclass(frozen=True)
 class StateFolder:
-    root: Path
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.database = root / "verdictd.db"
+        self.token = root / "token"
+        self.signing_key = root / "signing.key"
+        self.overrides = root / "overrides.yaml"
+        self.last_good_policy = root / "last-good-policy.json"
+        self.lock = root / "lock"
+        #: This holds compiled lists. Each can be built again from its source.
+        self.tables = root / "tables"
+        #: This holds the last good copy of each downloaded feed.
+        self.feeds = root / "feeds"
+        #: This holds copies of registered models, for mapping into memory.
+        self.models = root / "models"
 
     @classmethod
     def at(cls, path: Path | None) -> Self:
@@ -49,42 +60,3 @@ class StateFolder:
             key = self.signing_key.read_bytes()
             return key if len(key) == KEY_BYTES else None
         return None
-
-    @property
-    def database(self) -> Path:
-        return self.root / "verdictd.db"
-
-    @property
-    def token(self) -> Path:
-        return self.root / "token"
-
-    @property
-    def signing_key(self) -> Path:
-        return self.root / "signing.key"
-
-    @property
-    def overrides(self) -> Path:
-        return self.root / "overrides.yaml"
-
-    @property
-    def last_good_policy(self) -> Path:
-        return self.root / "last-good-policy.json"
-
-    @property
-    def lock(self) -> Path:
-        return self.root / "lock"
-
-    @property
-    def tables(self) -> Path:
-        """Compiled lists. Each can be built again from its source."""
-        return self.root / "tables"
-
-    @property
-    def feeds(self) -> Path:
-        """The last good copy of each downloaded feed."""
-        return self.root / "feeds"
-
-    @property
-    def models(self) -> Path:
-        """Copies of registered models, for mapping into memory."""
-        return self.root / "models"

@@ -1,4 +1,4 @@
-"""Text on its way in from people, and out to a log or a terminal."""
+"""This module cleans text that comes in from people, or goes out to a log, a terminal or a spreadsheet."""
 
 import re
 
@@ -22,3 +22,12 @@ def as_meant(text: str) -> str:
     if "\ufffd" in text:
         raise UserError(f"{text[:80]!r} is not UTF-8; save the file in that encoding")
     return text.strip().strip("\u2018\u2019\u201c\u201d\u201e\u200b\u200e\u200f\u2060\ufeff")
+
+
+# A spreadsheet that is set to split at semicolons starts a cell after each, whatever the quotes say.
+_FORMULA_START = re.compile(r"""(?:^|(?<=;))(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])""")
+
+
+def as_text(cell: str) -> str:
+    """An apostrophe goes before whatever would be run as a formula."""
+    return _FORMULA_START.sub("'", printable(cell))

@@ -31,8 +31,7 @@ def command(
     from verdictd.base.text import as_typed
     from verdictd.features.offline.checking import Checker, batches
     from verdictd.features.offline.snapshot import offline_snapshot, warn_of_missing_feeds
-    from verdictd.policy.clients import require_client
-    from verdictd.policy.requests import Client
+    from verdictd.policy.requests import Client, require_client
     from verdictd.policy.times import parse_moment
 
     client, user, *groups = (name and as_typed(name) for name in (client, user, *(group or ())))

@@ -43,7 +43,7 @@ def check(
 @command.command()
 def schema() -> None:
     """Print the JSON Schema of a policy file, for editors."""
-    from verdictd.policy.editor_schema import editor_schema
+    from verdictd.policy.validation import editor_schema
 
     print(editor_schema(), end="")
 
@@ -71,8 +71,8 @@ def diff(
     from verdictd.engine.policy_diff import Replay
     from verdictd.features.offline.policy_diff import print_changes, print_changes_as_json, replay_logs
     from verdictd.features.offline.snapshot import offline_snapshot, warn_of_missing_feeds
-    from verdictd.policy.clients import require_client
     from verdictd.policy.loader import load_policy
+    from verdictd.policy.requests import require_client
     from verdictd.policy.times import parse_moment
 
     if not logs and sys.stdin.isatty():

@@ -24,7 +24,7 @@ from verdictd.features.feeds.refresher import FeedRefresher
 from verdictd.features.models.service import ModelService
 from verdictd.features.reloading.policy_files import PolicyFiles
 from verdictd.features.tokens.keys import Keys
-from verdictd.lists.builder import check_entry_count
+from verdictd.lists.compiler import check_entry_count
 from verdictd.policy.feeds import Feed
 from verdictd.policy.rules import Policy
 from verdictd.worker.link import Update

@@ -18,7 +18,7 @@ _SYSLOG_HEAD = re.compile(r"\(?squid[\w-]*\)?(?:\[\d+\])?: +")
 _URL = re.compile(r"\S+|\w+://.*")
 
 #: Time, client, URL and user, as the log spells them. Empty where it has none.
-Visit = tuple[str, str, str, str]
+LoggedRequest = tuple[str, str, str, str]
 
 
 class LogReader:
@@ -27,7 +27,7 @@ class LogReader:
         #: As `file:line`.
         self.first_unreadable: str | None = None
 
-    def batches(self, file: BufferedReader, name: str) -> Iterator[list[Visit]]:
+    def batches(self, file: BufferedReader, name: str) -> Iterator[list[LoggedRequest]]:
         """The file may be gzipped, and need not be seekable."""
         source = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
         before = 0
@@ -39,8 +39,8 @@ class LogReader:
         except DAMAGE as error:
             raise UserError(f"{name}: damaged or cut off ({error})") from None
 
-    def _visits(self, lines: list[str], name: str, before: int) -> list[Visit]:
-        visits: list[Visit] = []
+    def _visits(self, lines: list[str], name: str, before: int) -> list[LoggedRequest]:
+        visits: list[LoggedRequest] = []
         for number, line in enumerate(lines, before + 1):
             if visit := _logged(line):
                 visits.append(visit)
@@ -54,7 +54,7 @@ class LogReader:
         return visits
 
 
-def _logged(line: str) -> Visit | None:
+def _logged(line: str) -> LoggedRequest | None:
     if found := _NATIVE.match(line):
         return found[1], found[2], found[3], found[4]
     if found := _COMMON.match(line):

@@ -14,18 +14,16 @@ from verdictd.base.vocabulary import VERDICTS, Verdict
 from verdictd.engine.decisions import Decision
 from verdictd.engine.enforcement import why_let_through
 from verdictd.model.scorer import Model
-from verdictd.policy.clients import identify
 from verdictd.policy.profile import Profile
-from verdictd.policy.requests import Request, Ruling
+from verdictd.policy.requests import Request, Ruling, identify
 from verdictd.policy.rules import Policy
-from verdictd.urls.canonical import Url, parse_url
-from verdictd.urls.sites import site_of
+from verdictd.urls.canonical import Url, parse_url, site_of
 from verdictd.urls.wrappers import is_innermost, possible_wrappers, targets_of
 
 _OWN_PAGE = Ruling("ALLOW", None, "local", "verdictd's own pages")
 _BY_DEFAULT = Ruling("BLOCK", None, "default")
 _ANY_ADDRESS = Ruling("BLOCK", None, "blacklist", "ip_addresses: block")
-_BURIED = Ruling("BLOCK", None, "blacklist", "a link that wraps too much to judge")
+_WRAPS_TOO_MUCH = Ruling("BLOCK", None, "blacklist", "a link that wraps too much to judge")
 _LOCAL = Ruling("ALLOW", None, "local")
 _HARMLESS = Ruling("ALLOW", None, "model")
 
@@ -102,10 +100,10 @@ def _judge(
     profiles: Sequence[Profile],
     now: float,
 ) -> list[Decision]:
-    listed, fed = snapshot.policy.rulings(urls, profiles, now)
+    listed, in_feeds = snapshot.policy.rulings(urls, profiles, now)
     own_pages = snapshot.own_pages
     decisions = []
-    rows = zip(requests, urls, profiles, _scores(snapshot, urls, listed, fed), strict=True)
+    rows = zip(requests, urls, profiles, _scores(snapshot, urls, listed, in_feeds), strict=True)
     for number, (request, url, profile, scores) in enumerate(rows):
         local = url.is_local
         if own_pages and (url.host, url.port) in own_pages:  # or a block could not explain itself
@@ -114,8 +112,8 @@ def _judge(
             ruling = listed[number]
         elif profile.default_block:  # an allow-only group is closed to local hosts too
             ruling = _BY_DEFAULT
-        elif number in fed:  # a listing is better evidence than a score
-            ruling = fed[number]
+        elif number in in_feeds:  # a listing is better evidence than a score
+            ruling = in_feeds[number]
         elif local:  # the model has never seen such a name
             ruling = _LOCAL
         elif url.address is not None and (profile.block_ip_addresses or not url.path):
@@ -163,8 +161,8 @@ def _judge_targets(snapshot: Snapshot, decisions: list[Decision], wrappers: set[
     for number in wrappers:
         outer = decisions[number]
         if (targets := targets_of(outer.url)) is None:
-            verdict = _served(outer.request, _BURIED, outer.profile, outer.scores)
-            decisions[number] = outer._replace(verdict=verdict, ruling=_BURIED)
+            verdict = _served(outer.request, _WRAPS_TOO_MUCH, outer.profile, outer.scores)
+            decisions[number] = outer._replace(verdict=verdict, ruling=_WRAPS_TOO_MUCH)
         else:
             wrapped += [(outer.request, target, outer.profile, number) for target in targets]
     if wrapped:

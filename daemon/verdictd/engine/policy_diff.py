@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from verdictd.base.errors import UserError
 from verdictd.base.vocabulary import Mode, Reason, Verdict
-from verdictd.engine.access_log import Visit, moment_of, user_of
+from verdictd.engine.access_log import LoggedRequest, moment_of, user_of
 from verdictd.engine.deciding import Snapshot, decide_as
 from verdictd.engine.decisions import Decision
 from verdictd.policy.profile import Profile
@@ -16,7 +16,7 @@ from verdictd.policy.requests import Client, Request
 _BATCH = 1024
 _REMEMBERED = 300_000
 #: Further URLs are counted, but not named.
-_MOST_NAMED = 200_000
+_MAX_NAMED = 200_000
 
 
 class Side(NamedTuple):
@@ -65,7 +65,7 @@ class Change:
 
 
 @dataclass(frozen=True, eq=False)
-class _Setting:
+class _Conditions:
     """All but the URL that a pair of verdicts depends on. Browsing repeats itself, so they are remembered."""
 
     old: Profile
@@ -81,7 +81,7 @@ class Replay:
         self._policies = old.policy, new.policy
         # With no groups, and so no schedules, `steady_until` tells of expiring entries alone.
         self._expiring = [replace(p, groups=replace(p.groups, named=())) for p in self._policies]
-        self._settings: dict[tuple[object, ...], _Setting] = {}
+        self._settings: dict[tuple[object, ...], _Conditions] = {}
         self._changes: dict[tuple[Side, Side], Change] = {}
         self._remembered = self._named = 0
         self.requests = 0
@@ -92,7 +92,7 @@ class Replay:
         """The largest first."""
         return sorted(self._changes.values(), key=lambda change: -change.requests)
 
-    def add(self, visits: Sequence[Visit]) -> None:
+    def add(self, visits: Sequence[LoggedRequest]) -> None:
         if self._remembered > _REMEMBERED:
             self._settings.clear()
             self._remembered = 0
@@ -118,15 +118,15 @@ class Replay:
             moments[time] = firsts.setdefault(tuple(each.steady_until(at) for each in self._policies), at)
         return moments
 
-    def _setting(self, at: float, client: str, user: str) -> _Setting:
+    def _setting(self, at: float, client: str, user: str) -> _Conditions:
         asker = Client(client or self._client, user_of(user))
         old, new = (each.groups.profile(each.groups.group_of(asker), at) for each in self._policies)
         key = old, new, *(each.steady_until(at) for each in self._expiring)
-        return self._settings.get(key) or self._settings.setdefault(key, _Setting(old, new, at))
+        return self._settings.get(key) or self._settings.setdefault(key, _Conditions(old, new, at))
 
-    def _decide(self, wanted: list[tuple[_Setting, str]]) -> None:
+    def _decide(self, wanted: list[tuple[_Conditions, str]]) -> None:
         self._remembered += len(wanted)
-        by_setting: dict[_Setting, list[Request]] = {}
+        by_setting: dict[_Conditions, list[Request]] = {}
         for setting, url in wanted:
             by_setting.setdefault(setting, []).append(Request(url))
         for setting, requests in by_setting.items():
@@ -151,7 +151,7 @@ class Replay:
     def _count(self, change: Change, example: Example, count: int) -> None:
         change.requests += count
         is_new = example not in change.examples
-        if not is_new or self._named < _MOST_NAMED or not change.examples:
+        if not is_new or self._named < _MAX_NAMED or not change.examples:
             self._named += is_new
             change.examples[example] += count
 

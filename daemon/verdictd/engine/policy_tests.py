@@ -10,14 +10,14 @@ from verdictd.engine.deciding import Snapshot, decide, decide_as
 from verdictd.engine.decisions import Decision
 from verdictd.lists.dialects import read_line
 from verdictd.lists.entries import Entry
-from verdictd.lists.sources import SourceReader
+from verdictd.lists.sources import lines_in
 from verdictd.policy.document import PolicyError
 from verdictd.policy.own_lists import ListFile, Listings
 from verdictd.policy.requests import Request
 from verdictd.policy.rules import Expectation
 
-_MOST_WARNINGS = 20
-_MOST_PATH_ENTRIES = 5000
+_MAX_WARNINGS = 20
+_MAX_PATH_ENTRIES = 5000
 
 
 def run_tests(snapshot: Snapshot, now: float, former_categories: Collection[str] = ()) -> list[str]:
@@ -69,14 +69,14 @@ def tunnel_warnings(snapshot: Snapshot, now: float) -> list[str]:
     """Whitelisted paths on hosts that are refused: a proxy that doesn't inspect TLS never sees the path."""
     warnings: dict[str, None] = {}
     groups = snapshot.policy.groups
-    for entry, origin, place in islice(_whitelisted_paths(snapshot), _MOST_PATH_ENTRIES):
+    for entry, origin, place in islice(_whitelisted_paths(snapshot), _MAX_PATH_ENTRIES):
         tunnel = Request(f"{'www.' * entry.www}{entry.host}:{entry.port or 443}")
         profiles = groups.profiles_with(place)
         for decision in decide_as(snapshot, [tunnel] * len(profiles), profiles, now):
             if isinstance(decision, Decision) and decision.ruling.verdict == "BLOCK":
                 cause = f"`{entry}` can't open the HTTPS tunnel to {tunnel.url}, which is blocked"
                 warnings[f"{origin}: {cause}; a path works only over HTTP or with TLS inspection"] = None
-        if len(warnings) >= _MOST_WARNINGS:
+        if len(warnings) >= _MAX_WARNINGS:
             break
     return list(warnings)
 
@@ -87,7 +87,7 @@ def _whitelisted_paths(snapshot: Snapshot) -> Iterator[tuple[Entry, str, int]]:
         if entry.segments or entry.parameters:
             yield from ((entry, origin, place) for place, origin in _whitelisting(listings))
     for file in lists.files:
-        if (places := _whitelisting(file.listings)) and len(file.compiled.table.waypoints):
+        if (places := _whitelisting(file.listings)) and len(file.compiled.table.parents):
             for entry, origin in _path_entries(file):
                 yield from ((entry, origin, place) for place, _ in places)
 
@@ -98,10 +98,8 @@ def _whitelisting(listings: Listings) -> list[tuple[int, str]]:
 
 def _path_entries(file: ListFile) -> Iterator[tuple[Entry, str]]:
     """A table keeps no text, so the file is read again."""
-    members = SourceReader(Path(file.name)).members()
-    lines = (line for member in members for block in member.blocks or () for line in block.splitlines())
-    for position, line in enumerate(lines):
+    for position, line in enumerate(lines_in(Path(file.name))):
         with suppress(UserError):
-            for entry, _ in read_line(line.decode()) if b"/" in line else ():
+            for entry, _ in read_line(line) if "/" in line else ():
                 if entry.segments or entry.parameters:
                     yield entry, file.origin(position)

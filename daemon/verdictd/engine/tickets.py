@@ -11,8 +11,7 @@ import orjson
 from verdictd.engine.deciding import Pass, Snapshot
 from verdictd.engine.decisions import Decision
 from verdictd.engine.receipts import Receipts
-from verdictd.policy.clients import identify
-from verdictd.policy.requests import Request
+from verdictd.policy.requests import Request, identify
 from verdictd.urls.canonical import Url, parse_url
 
 #: How long a page's buttons work.
@@ -94,7 +93,7 @@ Sealable = TypeVar("Sealable", bound=NamedTuple)
 def seal(content: NamedTuple, key: bytes) -> str:
     """Letters, digits, `-` and `_`, which no proxy mangles."""
     body = orjson.dumps(tuple(content))
-    return _spell(_signature(type(content), body, key) + body)
+    return _encode(_signature(type(content), body, key) + body)
 
 
 def unseal(kind: type[Sealable], text: str, key: bytes) -> Sealable | None:
@@ -104,7 +103,7 @@ def unseal(kind: type[Sealable], text: str, key: bytes) -> Sealable | None:
     except ValueError:
         return None
     signature, body = raw[:_SIGNATURE_BYTES], raw[_SIGNATURE_BYTES:]
-    if _spell(raw) != text or not hmac.compare_digest(signature, _signature(kind, body, key)):
+    if _encode(raw) != text or not hmac.compare_digest(signature, _signature(kind, body, key)):
         return None
     return kind._make(orjson.loads(body))
 
@@ -115,7 +114,7 @@ def _signature(kind: type, body: bytes, key: bytes) -> bytes:
     return hashlib.blake2b(body, key=key, digest_size=_SIGNATURE_BYTES, person=person).digest()
 
 
-def _spell(raw: bytes) -> str:
+def _encode(raw: bytes) -> str:
     return base64.urlsafe_b64encode(raw).rstrip(b"=").decode()
 
 

@@ -14,7 +14,7 @@ import orjson
 import xxhash
 
 from verdictd.base.files import replacing
-from verdictd.lists.table import Table
+from verdictd.lists.table import ListTable
 
 #: Part of each file's name. Raise it when the layout, the keys or the reading of a dialect changes.
 FORMAT = 1
@@ -51,7 +51,7 @@ class Part:
 
 @dataclass(frozen=True, eq=False)
 class CompiledList:
-    table: Table
+    table: ListTable
     parts: list[Part]
     #: The file that `table` is mapped from, if any. Another process is handed this, not the table.
     path: Path | None = None
@@ -74,10 +74,10 @@ class CompiledList:
 
     def save(self, path: Path) -> None:
         table = self.table
-        facts = [len(table.keys), len(table.waypoints), table.depth, table.prefix_lengths, self.parts]
+        facts = [len(table.keys), len(table.parents), table.depth, table.prefix_lengths, self.parts]
         header = orjson.dumps(facts)
         header += b" " * (-(len(header) + 1) % 8) + b"\n"
-        pieces = (header, table.keys.data, table.notes.data, table.waypoints.data, table.sieve.data)
+        pieces = (header, table.keys.data, table.values.data, table.parents.data, table.bloom.data)
         checksum = xxhash.xxh3_64()
         for piece in pieces:
             checksum.update(piece)
@@ -91,11 +91,11 @@ class CompiledList:
             if file.read(8) != hashlib.file_digest(file, xxhash.xxh3_64).digest():
                 raise DamagedTableError(path)
             file.seek(8)
-            count, waypoint_count, depth, prefix_lengths, parts = orjson.loads(file.readline())
+            count, parent_count, depth, prefix_lengths, parts = orjson.loads(file.readline())
             start, mapped = file.tell(), mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         keys = np.frombuffer(mapped, np.uint64, count, start)
-        notes = np.frombuffer(mapped, np.uint32, count, start + 8 * count)
-        waypoints = np.frombuffer(mapped, np.uint32, waypoint_count, start + 12 * count)
-        sieve = np.frombuffer(mapped, np.uint8, -1, start + 12 * count + 4 * waypoint_count)
-        table = Table(keys, notes, waypoints, sieve, depth, tuple(prefix_lengths))
+        values = np.frombuffer(mapped, np.uint32, count, start + 8 * count)
+        parents = np.frombuffer(mapped, np.uint32, parent_count, start + 12 * count)
+        bloom = np.frombuffer(mapped, np.uint8, -1, start + 12 * count + 4 * parent_count)
+        table = ListTable(keys, values, parents, bloom, depth, tuple(prefix_lengths))
         return cls(table, [Part(**part) for part in parts], path)

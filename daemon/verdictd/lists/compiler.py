@@ -1,20 +1,93 @@
-"""From a list source to its compiled form.
+"""This module compiles entries, or a whole list source, into a table.
 
-As a program: `python -m verdictd.lists.compiler SOURCE TABLE [SIZE]`.
+It also runs as a program: `python -m verdictd.lists.compiler SOURCE TABLE [SIZE]`.
 """
 
 import os
 import re
 import sys
-from collections.abc import Iterator
+from array import array
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
 from verdictd.base.errors import LimitError, UserError
-from verdictd.lists.builder import TableBuilder, check_entry_count
+from verdictd.base.vocabulary import MAX_LIST_ENTRIES
 from verdictd.lists.compiled import CompiledList, Part
 from verdictd.lists.dialects import SIMPLE_LINES, read_line
+from verdictd.lists.entries import Entry
+from verdictd.lists.keys import bloom_places, host_key, keys_of
 from verdictd.lists.sources import DAMAGE, SourceReader
-from verdictd.lists.table import MAX_POSITION
+from verdictd.lists.table import FLAG_BITS, MAX_POSITION, WWW, ListTable
+
+_MIN_BLOOM_BYTES = 64
+
+
+def check_entry_count(count: int) -> None:
+    if count > MAX_LIST_ENTRIES:
+        raise LimitError(f"more than the limit of {MAX_LIST_ENTRIES // 10**6} million list entries")
+
+
+class TableBuilder:
+    def __init__(self) -> None:
+        self._keys, self._values, self._parents = array("Q"), array("I"), array("Q")
+        self._depth = 0
+        self._prefix_lengths: set[int] = set()
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def add(self, entry: Entry, position: int, flags: int = 0) -> None:
+        key, parents = keys_of(entry)
+        self._keys.append(key)
+        self._values.append(position << FLAG_BITS | flags | entry.www * WWW)
+        self._parents.extend(parents)
+        self._depth = max(self._depth, len(entry.segments))
+        if entry.prefix_length is not None:
+            self._prefix_lengths.add(entry.prefix_length)
+
+    def add_names(self, names: list[bytes | None], www: list[bytes | None], first_position: int) -> None:
+        """Canonical host names at consecutive positions, without the cost of an `Entry` each.
+
+        None is a gap. `www` is set where the name was written with that prefix.
+        """
+        values = np.arange(first_position, first_position + len(names), dtype=np.uint32) << FLAG_BITS
+        values[np.fromiter(www, bool, len(www))] |= WWW
+        self._values.frombytes(values[np.fromiter(names, bool, len(names))].tobytes())
+        self._keys.frombytes(np.fromiter(map(host_key, filter(None, names)), np.uint64).tobytes())
+
+    def build(self, part_starts: Sequence[int] = ()) -> ListTable:
+        """Within one part, only the first of an entry's repeats is kept."""
+        keys, values = np.frombuffer(self._keys, np.uint64), np.frombuffer(self._values, np.uint32)
+        order = keys.argsort()
+        keys, values = _without_repeats(keys[order], values[order], part_starts)
+        on_the_way = np.frombuffer(self._parents, np.uint64)
+        parents = np.unique(on_the_way.astype(np.uint32))
+        # A byte an entry, or what the parents leave of the 16.
+        bloom = np.zeros(max(min(len(keys), 4 * (len(keys) - len(parents))), _MIN_BLOOM_BYTES), np.uint8)
+        for halves, bits in map(bloom_places, (keys, on_the_way)):
+            np.bitwise_or.at(bloom, halves % len(bloom), bits)
+        lengths = tuple(sorted(self._prefix_lengths))
+        return ListTable(keys, values, parents, bloom, self._depth, lengths)
+
+
+def _without_repeats(
+    keys: NDArray[np.uint64], values: NDArray[np.uint32], part_starts: Sequence[int]
+) -> tuple[NDArray[np.uint64], NDArray[np.uint32]]:
+    """`keys` are sorted. Only the runs of equal ones are looked at, since they are few."""
+    equal = np.flatnonzero(keys[1:] == keys[:-1])
+    if not len(equal):
+        return keys, values
+    runs = np.union1d(equal, equal + 1)
+    positions, flags = np.divmod(values[runs], 1 << FLAG_BITS)
+    kinds = np.searchsorted(part_starts, positions, "right") << FLAG_BITS | flags
+    order = np.lexsort((positions, kinds, keys[runs]))
+    runs, kinds = runs[order], kinds[order]
+    repeats = runs[1:][(keys[runs[1:]] == keys[runs[:-1]]) & (kinds[1:] == kinds[:-1])]
+    return np.delete(keys, repeats), np.delete(values, repeats)
+
 
 _EXAMPLES = 3
 _HTML = re.compile(rb"\s*<(?:!doctype|html|head|body|\?xml|!--|meta|title|h1|script|div)", re.I)
@@ -26,7 +99,7 @@ def compile_list(source: Path, size: int | None = None) -> CompiledList:
     parts: list[Part] = []
     links = []
     try:
-        for member in SourceReader(source, size).members():
+        for member in SourceReader(source, size).files():
             if member.blocks is None:
                 links.append(member)
             else:

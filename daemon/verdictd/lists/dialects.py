@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from verdictd.base.errors import UserError
 from verdictd.base.vocabulary import STANDARD_CATEGORIES
-from verdictd.lists.entries import Entry, EntryError, parse_entry
+from verdictd.lists.entries import Entry, parse_entry
 from verdictd.lists.table import EXCEPTION, IMPORTANT
 from verdictd.urls.canonical import parse_address
 
@@ -31,7 +31,7 @@ _WITH_NOTES = re.compile(
 _ADBLOCK = re.compile(r"(@@)?\|\|([^|^$]+)(\^\|?)?(?:\$(.*))?")
 _ADBLOCK_OPTIONS = {"important", "all", "document"}
 _DNSMASQ = re.compile(r"(address|server|local)\s*=\s*/(.+)/([^/]*)", re.I)
-_MOST_BAD_NAMES = 8
+_MAX_BAD_NAMES = 8
 _HOSTS_FILE_BOILERPLATE = {"localhost.localdomain", "0.0.0.0"}
 
 
@@ -44,7 +44,7 @@ def read_line(line: str, *, is_url: bool = False) -> list[tuple[Entry, int]]:
     if not line:
         return []
     if _COSMETIC.match(line):
-        raise EntryError("a cosmetic rule hides part of a page, which a proxy can't")
+        raise UserError("a cosmetic rule hides part of a page, which a proxy can't")
     if line.startswith(("|", "@@")):
         return _adblock_rule(line)
     if dnsmasq := _DNSMASQ.fullmatch(line):
@@ -53,7 +53,7 @@ def read_line(line: str, *, is_url: bool = False) -> list[tuple[Entry, int]]:
         return [(_entry(noted[1] or noted[2]), 0)]
     first, *others = line.split()
     if others and "/" in first:
-        raise EntryError("put `#` before a comment, and write a space in a path as %20")
+        raise UserError("put `#` before a comment, and write a space in a path as %20")
     if others:
         _require_sinkhole(first)
         return _names([name.rstrip("^") for name in others if name not in _HOSTS_FILE_BOILERPLATE], 0)
@@ -74,7 +74,7 @@ def strip_comment(line: str) -> str:
 def _entry(text: str) -> Entry:
     entry = parse_entry(text)
     if entry.is_one_label:
-        raise EntryError(f"{text!r} is a one-label name")
+        raise UserError(f"{text!r} is a one-label name")
     return entry
 
 
@@ -83,10 +83,10 @@ def _names(names: list[str], flags: int) -> list[tuple[Entry, int]]:
     for tried, name in enumerate(names, 1):
         with suppress(UserError):
             entries.append((_entry(name), flags))
-        if tried - len(entries) > _MOST_BAD_NAMES:
-            raise EntryError("too many of the line's names are no sites")
+        if tried - len(entries) > _MAX_BAD_NAMES:
+            raise UserError("too many of the line's names are no sites")
     if not entries:
-        raise EntryError("the line names no site")
+        raise UserError("the line names no site")
     return entries
 
 
@@ -94,18 +94,18 @@ def _require_sinkhole(text: str) -> None:
     try:
         redirects = text != "0" and parse_address(text).is_global
     except ValueError:
-        raise EntryError("the line is no entry; put one on each line, and `#` before a comment") from None
+        raise UserError("the line is no entry; put one on each line, and `#` before a comment") from None
     if redirects:
-        raise EntryError(f"the line sends a name to {text} rather than blocking it")
+        raise UserError(f"the line sends a name to {text} rather than blocking it")
 
 
 def _adblock_rule(line: str) -> list[tuple[Entry, int]]:
     rule = _ADBLOCK.fullmatch(line)
     if rule is None or (rule[2][-1] in ".-" and not rule[3]):
-        raise EntryError("only adblock rules of the form ||host^ or ||host/path can be honoured")
+        raise UserError("only adblock rules of the form ||host^ or ||host/path can be honoured")
     options = {option.strip() for option in rule[4].lower().split(",")} if rule[4] else set()
     if options - _ADBLOCK_OPTIONS:
-        raise EntryError(f"the adblock option ${min(options - _ADBLOCK_OPTIONS)} can't be honoured")
+        raise UserError(f"the adblock option ${min(options - _ADBLOCK_OPTIONS)} can't be honoured")
     return [
         (_entry(f"//{rule[2]}"), (EXCEPTION if rule[1] else 0) | (IMPORTANT if "important" in options else 0))
     ]
@@ -117,5 +117,5 @@ def _dnsmasq_line(option: str, names: list[str], target: str) -> list[tuple[Entr
             _require_sinkhole(target)
         return _names(names, 0)
     if target not in ("", "#"):
-        raise EntryError("the line forwards a name rather than blocking it")
+        raise UserError("the line forwards a name rather than blocking it")
     return _names(names, EXCEPTION if target else 0)

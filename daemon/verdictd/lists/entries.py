@@ -23,10 +23,6 @@ _EXPLICIT_PORT = re.compile(r"[^/\\?#]*:\d+(?:[/\\?#]|$)")
 _FULL_ADDRESS = re.compile(r"(?:[^/@]*@)?(?:\[|\d+\.\d+\.\d+\.\d+|0x[0-9a-f]{7}|\d{8})", re.I)
 
 
-class EntryError(UserError):
-    """The text can't be honoured exactly as an entry."""
-
-
 class Entry(NamedTuple):
     #: A name without its `www.`, an address as in a URL, or a range as `range_name` writes it.
     host: str
@@ -60,25 +56,25 @@ def parse_entry(text: str) -> Entry:
     if _NETWORK.fullmatch(text) and ("/" in text or ":" in text):
         network = parse_network(text)
         if network.prefixlen < _WIDEST_LOOSE_RANGE and parse_network(text.partition("/")[0])[0] != network[0]:
-            raise EntryError(f"{text!r} is ambiguous: write the range as {network}, or a path after http://")
+            raise UserError(f"{text!r} is ambiguous: write the range as {network}, or a path after http://")
         if network.num_addresses > 1:
             return Entry(range_name(network.network_address, network.prefixlen))
         text = f"[{network.network_address}]" if network.version == 6 else str(network.network_address)
     if _TWO_ENTRIES.search(text):
-        raise EntryError(f"{text!r} is not one URL or host; give one entry at a time")
+        raise UserError(f"{text!r} is not one URL or host; give one entry at a time")
     scheme, rest = split_scheme(text)
     rest = rest.lstrip("/").removeprefix("*").removeprefix(".")
     url = parse_url(f"{scheme or 'http'}://{rest.removesuffix('/*')}")
     if "*" in url.host or "*" in url.path:
-        raise EntryError(f"{text!r}: `*` may stand only at the start, as in *.site.example; try a regex")
+        raise UserError(f"{text!r}: `*` may stand only at the start, as in *.site.example; try a regex")
     if url.address is None and not _NAME.fullmatch(url.host):
-        raise EntryError(f"{text!r} is no host name; put one entry in each item")
+        raise UserError(f"{text!r} is no host name; put one entry in each item")
     if url.address is not None and not _FULL_ADDRESS.match(rest):
-        raise EntryError(f"{text!r} is no full IP address; write a range as in 192.0.2.0/24")
+        raise UserError(f"{text!r} is no full IP address; write a range as in 192.0.2.0/24")
     if not scheme and "@" in rest.partition("/")[0]:
-        raise EntryError(f"{text!r} looks like an e-mail address; give the host alone")
+        raise UserError(f"{text!r} looks like an e-mail address; give the host alone")
     if rest.partition("#")[2].startswith(("/", "!")):
-        raise EntryError(f"{text!r}: a browser never sends what follows `#`")
+        raise UserError(f"{text!r}: a browser never sends what follows `#`")
     www = url.host.startswith("www.") and url.host.count(".") > 1
     port = url.port if _EXPLICIT_PORT.match(rest) else None
     return Entry(
@@ -93,7 +89,7 @@ def parse_network(text: str) -> Network:
     try:
         network = ip_network(_LEADING_ZEROS.sub("", address) + slash + length, strict=False)
     except ValueError:
-        raise EntryError(f"{text!r} is no IP address or range") from None
+        raise UserError(f"{text!r} is no IP address or range") from None
     if isinstance(network, IPv6Network) and network.subnet_of(_MAPPED_IPV4):
         return IPv4Network((int(network.network_address) & 0xFFFFFFFF, network.prefixlen - 96))
     return network

@@ -28,23 +28,23 @@ def keys_of(entry: Entry) -> tuple[int, list[int]]:
     key = host_key(entry.host.encode())
     if entry.port is None and not entry.segments and not entry.parameters:
         return key, []
-    waypoints = [key]
+    parents = [key]
     if entry.port is not None:
         key = step(key, f":{entry.port}")
     for segment in entry.segments:
         key = step(key, f"/{segment}")
     for parameter in entry.parameters:
-        waypoints.append(key)
+        parents.append(key)
         key = step(key, f"?{parameter}")
-    return key, waypoints
+    return key, parents
 
 
-def sieve_marks(keys: NDArray[np.uint64]) -> tuple[NDArray[np.uint32], NDArray[np.uint8]]:
-    """Each key's low half, which picks a byte of a table's sieve, and its bit in that byte."""
+def bloom_places(keys: NDArray[np.uint64]) -> tuple[NDArray[np.uint32], NDArray[np.uint8]]:
+    """Each key's low half, which picks a byte of a table's bloom, and its bit in that byte."""
     return keys.astype(np.uint32), _BITS.take(keys.view(np.uint8)[4::8])
 
 
-class Probe:
+class Lookup:
     """Every name under which a batch of URLs could be listed: each host, its parents, its ranges."""
 
     def __init__(self, urls: Sequence[Url], prefix_lengths: Collection[int], top_level_names: bool) -> None:
@@ -70,4 +70,4 @@ class Probe:
         #: For each name, its URL's position in the batch.
         self.owners = owners
         self.keys = np.fromiter(map(host_key, names), np.uint64, len(names))
-        self.halves, self.bits = sieve_marks(self.keys)
+        self.halves, self.bits = bloom_places(self.keys)

@@ -28,7 +28,7 @@ _CHUNK_BYTES = 2**18
 _BEST_RATIO = 1032
 
 
-class Member(NamedTuple):
+class SourceFile(NamedTuple):
     #: Such as `blacklists/adult/domains`; empty where the source is a single file.
     name: str
     #: Whole lines of UTF-8, each ending in a line feed, many at a time. None for a link.
@@ -82,21 +82,21 @@ class SourceReader:
         self._source, self._size = source, size
         self._unpacked = 0
 
-    def members(self) -> Iterator[Member]:
+    def files(self) -> Iterator[SourceFile]:
         paths = files_of(self._source)
         if not paths:
             raise UserError("the folder holds no file named `domains` or `urls`")
         first_names = {path.parent.resolve(): path.parent for path in reversed(paths) if not path.is_dir()}
         for path in paths:
             if not path.is_dir():
-                yield from self._file_members(path)
+                yield from self._files_in(path)
             elif original := first_names.get(path.resolve()):
-                yield Member(self._name(path), None, self._name(original))
+                yield SourceFile(self._name(path), None, self._name(original))
 
     def _name(self, path: Path) -> str:
         return "" if path == self._source else printable(path.relative_to(self._source).as_posix())
 
-    def _file_members(self, path: Path) -> Iterator[Member]:
+    def _files_in(self, path: Path) -> Iterator[SourceFile]:
         with ExitStack() as stack:
             file: IO[bytes] = stack.enter_context(open_regular(path))
             if self._size is not None:
@@ -107,22 +107,22 @@ class SourceReader:
                     check_feed_size(file.seek(MAX_FEED_BYTES + 1))
                     file.seek(0)
             if _head(file)[257:262] == b"ustar":
-                yield from self._archive_members(file)
+                yield from self._files_in_archive(file)
             else:
-                yield Member(self._name(path), blocks_of(self._chunks(file)))
+                yield SourceFile(self._name(path), blocks_of(self._chunks(file)))
 
-    def _archive_members(self, file: IO[bytes]) -> Iterator[Member]:
+    def _files_in_archive(self, file: IO[bytes]) -> Iterator[SourceFile]:
         with tarfile.open(fileobj=file, mode="r|") as archive:
             for item in archive:
                 check_feed_size(item.offset_data + item.size)
                 name = printable(posixpath.normpath(item.name))
                 if item.issym() or item.islnk():
                     base = posixpath.dirname(name) if item.issym() else ""
-                    yield Member(
+                    yield SourceFile(
                         name, None, posixpath.normpath(posixpath.join(base, printable(item.linkname)))
                     )
                 elif _is_list(posixpath.basename(name)) and (content := archive.extractfile(item)):
-                    yield Member(name, blocks_of(self._chunks(content)))
+                    yield SourceFile(name, blocks_of(self._chunks(content)))
         for _ in self._chunks(file):  # gzip's checksum comes last
             pass
 
@@ -159,3 +159,13 @@ def blocks_of(chunks: Iterator[bytes]) -> Iterator[bytes]:
         unfinished = (unfinished + rest)[: MAX_URL_BYTES + 1]  # enough to be refused as too long
     if unfinished:
         yield f"{unfinished}\n".encode()
+
+
+def blocks_in(source: Path) -> Iterator[bytes]:
+    for file in SourceReader(source).files():
+        yield from file.blocks or ()
+
+
+def lines_in(source: Path) -> Iterator[str]:
+    for block in blocks_in(source):
+        yield from block.decode().split("\n")[:-1]

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verdictd.lists.entries import Entry, parameters_of, segments_of
-from verdictd.lists.keys import Probe, step
+from verdictd.lists.keys import Lookup, step
 from verdictd.urls.canonical import Url, without_parameters
 
 #: A note is an entry's position, shifted past these flags.
@@ -37,37 +37,37 @@ class Match(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class ListTable:
     keys: NDArray[np.uint64]
-    notes: NDArray[np.uint32]
+    values: NDArray[np.uint32]
     #: The low halves of keys that have longer entries below them. A chance hit only costs a closer look.
-    waypoints: NDArray[np.uint32]
-    #: A bit for each key and waypoint, which spares most misses a search through uncached memory.
-    sieve: NDArray[np.uint8]
+    parents: NDArray[np.uint32]
+    #: A bit for each key and parent, which spares most misses a search through uncached memory.
+    bloom: NDArray[np.uint8]
     #: Segments in the longest path.
     depth: int
     #: Of the ranges.
     prefix_lengths: tuple[int, ...]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Table, (self.keys, self.notes, self.waypoints, self.sieve, self.depth, self.prefix_lengths)
+        return ListTable, (self.keys, self.values, self.parents, self.bloom, self.depth, self.prefix_lengths)
 
-    def find(self, probe: Probe) -> dict[int, list[Match]]:
+    def find(self, lookup: Lookup) -> dict[int, list[Match]]:
         """For each URL that an entry covers, by its position in the batch: all such entries."""
         found: dict[int, list[Match]] = {}
         if not len(self.keys):
             return found
-        likely = (self.sieve.take(probe.halves % self._sieve_size) & probe.bits).nonzero()[0]
+        likely = (self.bloom.take(lookup.halves % self._bloom_size) & lookup.bits).nonzero()[0]
         if not len(likely):
             return found
-        urls, names, owners = probe.urls, probe.names, probe.owners
-        for asked, slot in _search(self.keys, probe.keys, likely):
+        urls, names, owners = lookup.urls, lookup.names, lookup.owners
+        for asked, slot in _search(self.keys, lookup.keys, likely):
             number = owners[asked]
             if matches := self._matches(slot, urls[number], names[asked].decode(), None):
                 found.setdefault(number, []).extend(matches)
-        for asked, _ in _search(self.waypoints, probe.halves, likely) if len(self.waypoints) else ():
+        for asked, _ in _search(self.parents, lookup.halves, likely) if len(self.parents) else ():
             number = owners[asked]
-            if matches := self._below(int(probe.keys[asked]), urls[number], names[asked].decode()):
+            if matches := self._below(int(lookup.keys[asked]), urls[number], names[asked].decode()):
                 found.setdefault(number, []).extend(matches)
         return found
 
@@ -84,16 +84,16 @@ class Table:
         return matches
 
     @cached_property
-    def _sieve_size(self) -> NDArray[np.uint32]:
-        return np.array(len(self.sieve), np.uint32)
+    def _bloom_size(self) -> NDArray[np.uint32]:
+        return np.array(len(self.bloom), np.uint32)
 
     @cached_property
     def _views(self) -> tuple[memoryview, memoryview, memoryview]:
         """For reading one number, a memoryview is several times quicker than an array."""
-        return self.keys.data, self.notes.data, self.waypoints.data
+        return self.keys.data, self.values.data, self.parents.data
 
     def _matches(self, slot: int, url: Url, name: str, detail: Entry | None) -> list[Match]:
-        keys, notes, _ = self._views
+        keys, values, _ = self._views
         rule = name if detail is None else str(detail)
         length = len(name) if url.address is None else int(name.partition("/")[2] or 128)
         narrowing = (0, 0, False)
@@ -102,7 +102,7 @@ class Table:
             narrowing = len(detail.segments), parameters, detail.port is not None
         matches, key = [], keys[slot]
         while slot < len(keys) and keys[slot] == key:
-            position, flags = divmod(notes[slot], 1 << FLAG_BITS)
+            position, flags = divmod(values[slot], 1 << FLAG_BITS)
             if not flags & WWW:
                 matches.append(Match((length, *narrowing, False), rule, position, flags))
             elif (is_bare := url.host == name) or f".{url.host}".endswith(f".www.{name}"):
@@ -124,7 +124,7 @@ class Table:
                         yield slot, Entry(name, False, port, segments[:depth], chosen)
 
     def _choices(self, key: int, parameters: tuple[str, ...]) -> Iterator[tuple[int, tuple[str, ...]]]:
-        """The key itself, and each set of the URL's parameters that the waypoints lead to."""
+        """The key itself, and each set of the URL's parameters that the parents lead to."""
         pending: list[tuple[int, int, tuple[str, ...]]] = [(key, 0, ())]
         while pending:
             key, start, chosen = pending.pop()

@@ -8,9 +8,9 @@ from functools import cached_property
 import xxhash
 
 from verdictd.lists.compiled import CompiledList, Part
-from verdictd.lists.keys import Probe
+from verdictd.lists.keys import Lookup
 from verdictd.lists.table import Match
-from verdictd.policy.own_lists import standing
+from verdictd.policy.own_lists import blocking_matches
 from verdictd.policy.profile import Profile
 from verdictd.policy.requests import Ruling
 
@@ -69,11 +69,11 @@ class Feed:
         held = [name for part in self.compiled.parts for name in part.folders]
         return [folder for folder in self.folders if not _is_in(held, folder)]
 
-    def add_rulings(self, rulings: dict[int, Ruling], probe: Probe, profiles: Sequence[Profile]) -> None:
+    def add_rulings(self, rulings: dict[int, Ruling], lookup: Lookup, profiles: Sequence[Profile]) -> None:
         """For each URL that has no ruling yet, and is listed under a category that is on for its client."""
         if (compiled := self.compiled) is None:
             return
-        for number, matches in compiled.table.find(probe).items():
+        for number, matches in compiled.table.find(lookup).items():
             if number in rulings:
                 continue
             treatments = profiles[number].treatments
@@ -87,7 +87,7 @@ class Feed:
                             "BLOCK", category, "feed", match.rule, origin, self.name
                         )
                         break
-            if kept := standing([*rulings_by_match]):
+            if kept := blocking_matches([*rulings_by_match]):
                 rulings[number] = rulings_by_match[max(kept)]
 
     @property

@@ -1,17 +1,80 @@
 """Layers of settings, and the profile that they come to for a client at a moment."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from datetime import datetime, tzinfo
+from ipaddress import summarize_address_range
 from typing import Any
 
+from verdictd.base.errors import UserError
+from verdictd.base.text import as_meant
 from verdictd.base.vocabulary import STANDARD_CATEGORIES
-from verdictd.policy.clients import Clients
+from verdictd.lists.entries import Network, parse_network
 from verdictd.policy.profile import Profile, Treatment
-from verdictd.policy.requests import Client
+from verdictd.policy.requests import DISTINGUISHED_NAME, Client, directory_name, identify
+from verdictd.urls.canonical import parse_address
 
 _REMEMBERED_CLIENTS = 50_000
 _REMEMBERED_NAME_LENGTH = 1024
+_ADDRESS_LIKE = re.compile(r"\d+\.\d+\..*|.*:.*")
+#: Signs of a second column or item. A directory allows a comma in a group's name, but not in a user's.
+_NO_NAME = {"user": re.compile(r'[,;"\x00-\x1f]'), "group": re.compile(r'[:"\x00-\x1f]')}
+
+
+class ClientIndex:
+    """A look-up costs the same however many clients there are."""
+
+    def __init__(self) -> None:
+        self._names: dict[tuple[str, str], int] = {}
+        #: By address family and the number of bits that a range leaves free.
+        self._ranges: dict[tuple[int, int], dict[int, int]] = {}
+
+    def add(self, text: str, group: int) -> None:
+        """Groups are added in order, so the first to claim a client keeps it."""
+        text = as_meant(text)
+        kind, _, name = text.partition(":")
+        if (kind := kind.strip().lower()) in ("user", "group") and name.strip():
+            if not DISTINGUISHED_NAME.match(name.strip()) and _NO_NAME[kind].search(name):
+                raise UserError(
+                    f"{name[:80]!r} is no single name; give one client to a line or item, in UTF-8"
+                )
+            self._names.setdefault((kind, directory_name(name)), group)
+        else:
+            for network in _networks(text):
+                spare = network.max_prefixlen - network.prefixlen
+                ranges = self._ranges.setdefault((network.version, spare), {})
+                ranges.setdefault(int(network.network_address) >> spare, group)
+
+    def add_line(self, line: str, group: int) -> None:
+        """In a file of clients, a bare name is a user."""
+        if line:
+            self.add(line if _ADDRESS_LIKE.fullmatch(line) else f"user:{line}", group)
+
+    def group_of(self, client: Client) -> int | None:
+        address, name = identify(client)
+        found = [self._names.get(("group", directory_name(group))) for group in client.groups]
+        if name is not None:
+            found.append(self._names.get(("user", name)))
+        if address is not None:
+            found += (
+                ranges.get(int(address) >> spare)
+                for (version, spare), ranges in self._ranges.items()
+                if version == address.version
+            )
+        return min((group for group in found if group is not None), default=None)
+
+
+def _networks(text: str) -> list[Network]:
+    first, dash, last = text.partition("-")
+    try:
+        if dash and "%" not in first:
+            return list(summarize_address_range(parse_address(first.strip()), parse_address(last.strip())))
+        return [parse_network(text.strip())]
+    except (ValueError, TypeError, UserError):
+        raise UserError(
+            f"{text!r} is no client; give an address, a range, user:NAME or group:NAME, one to an item"
+        ) from None
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +120,7 @@ class Groups:
     rest: Group
     named: Sequence[Group] = ()
     default: Group | None = None
-    clients: Clients = field(default_factory=Clients)
+    clients: ClientIndex = field(default_factory=ClientIndex)
     zone: tzinfo | None = None
     #: These name the columns of the scores. A `Snapshot` sets them to its model's.
     model_categories: tuple[str, ...] = STANDARD_CATEGORIES

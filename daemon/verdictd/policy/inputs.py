@@ -1,16 +1,18 @@
-"""The loader's one way to the disk. It notes what was read, for watching and for the last good policy."""
+"""This is the loader's one way to the disk. It records what it read, so that a policy can be loaded again."""
 
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+import orjson
 import webencodings
 import xxhash
 
 from verdictd.base.errors import LimitError, UserError
-from verdictd.base.files import open_regular
+from verdictd.base.files import open_regular, replacing
+from verdictd.base.state_folder import StateFolder
 from verdictd.base.vocabulary import MAX_POLICY_BYTES
 from verdictd.lists.cache import TableCache
 from verdictd.lists.compiled import CompiledList, DamagedTableError
@@ -137,3 +139,27 @@ def _unreadable(path: Path, error: Exception) -> Exception:
         return error
     cause = "no such file" if isinstance(error, FileNotFoundError) else getattr(error, "strerror", error)
     return (LimitError if isinstance(error, LimitError) else UserError)(f"{path}: {cause}")
+
+
+_FORMAT = 1
+
+
+class LastGood(NamedTuple):
+    #: None for the built-in policy.
+    path: Path | None
+    record: Record
+
+    @classmethod
+    def of(cls, state: StateFolder) -> Self | None:
+        """None if there is no sound copy."""
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            kept = orjson.loads(state.last_good_policy.read_bytes())
+            if kept["format"] == _FORMAT:
+                return cls(kept["policy"] and Path(kept["policy"]), Record(**kept["record"]))
+        return None
+
+    def save(self, state: StateFolder) -> None:
+        with replacing(state.last_good_policy) as file:
+            file.write(
+                orjson.dumps({"format": _FORMAT, "policy": self.path, "record": self.record}, default=str)
+            )

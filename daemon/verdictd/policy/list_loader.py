@@ -1,15 +1,18 @@
-"""Gathering the whitelist and blacklist items of every place into one `OwnLists`."""
+"""This module gathers the whitelists and blacklists of every place, and warns of likely slips in them."""
 
 import math
+from collections.abc import Iterator
 from datetime import tzinfo
+from itertools import islice, product
 from pathlib import Path
 
 import re2
 
 from verdictd.base.errors import UserError
-from verdictd.lists.builder import TableBuilder
 from verdictd.lists.compiled import CompiledList
+from verdictd.lists.compiler import TableBuilder
 from verdictd.lists.entries import Entry, parse_entry
+from verdictd.lists.table import EXCEPTION, FLAG_BITS, WWW, ListTable
 from verdictd.policy import schema
 from verdictd.policy.inputs import Inputs
 from verdictd.policy.own_lists import (
@@ -95,3 +98,58 @@ def _check_regex(expression: str) -> None:
     except re2.error as error:
         cause = error.args[0].decode(errors="replace")
         raise UserError(f"the regex is refused: {cause}; RE2 has no look-around or back-references") from None
+
+
+_MAX_TIES = 20
+
+
+def tie_warnings(lists: OwnLists) -> list[str]:
+    return [
+        f"{white}: whitelists the same entry that {black} blacklists; the verdict is BLOCK"
+        for white, black in islice(_ties(lists), _MAX_TIES)
+    ]
+
+
+def _ties(lists: OwnLists) -> Iterator[tuple[str, str]]:
+    for _, listings in (*lists.inline, *lists.regexes):
+        for items in listings.values():
+            if len(items) > 1:
+                yield from (
+                    (w.origin, b.origin) for w, b in product(items, items) if w.allows and not b.allows
+                )
+    sides: dict[tuple[int, bool], list[ListFile]] = {}
+    for file in lists.files:
+        for place, items in file.listings.items():
+            for allows in {item.allows for item in items}:
+                sides.setdefault((place, allows), []).append(file)
+        for inline, position in _shared(lists.table, file.compiled.table):
+            yield from _inline_ties(lists.inline[inline][1], file, position)
+    for (place, allows), whites in sides.items():
+        for white, black in product(whites if allows else (), sides.get((place, False), ())):
+            for first, second in _shared(white.compiled.table, black.compiled.table):
+                yield white.origin(first), black.origin(second)
+
+
+def _inline_ties(listings: Listings, file: ListFile, position: int) -> Iterator[tuple[str, str]]:
+    for place in listings.keys() & file.listings.keys():
+        for item, whole in product(listings[place], file.listings[place]):
+            if item.allows != whole.allows:
+                yield (
+                    (item.origin, file.origin(position))
+                    if item.allows
+                    else (file.origin(position), item.origin)
+                )
+
+
+def _shared(first: ListTable, second: ListTable) -> Iterator[tuple[int, int]]:
+    """The positions, in each table, of the entries that both hold."""
+    if not len(second.keys):
+        return
+    slots = second.keys.searchsorted(first.keys)
+    for own in (second.keys.take(slots, mode="clip") == first.keys).nonzero()[0]:
+        mine, slot = int(first.values[own]), slots[own]
+        while slot < len(second.keys) and second.keys[slot] == first.keys[own]:
+            theirs = int(second.values[slot])
+            if not (mine ^ theirs) & WWW and not theirs & EXCEPTION:
+                yield mine >> FLAG_BITS, theirs >> FLAG_BITS
+            slot += 1

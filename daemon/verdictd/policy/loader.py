@@ -10,19 +10,17 @@ from typing import Any
 from verdictd.base.errors import UserError
 from verdictd.base.state_folder import StateFolder
 from verdictd.base.vocabulary import STANDARD_CATEGORIES
-from verdictd.lists.builder import check_entry_count
 from verdictd.lists.cache import TableCache
+from verdictd.lists.compiler import check_entry_count
 from verdictd.lists.dialects import strip_comment
 from verdictd.policy import schema
-from verdictd.policy.clients import Clients, require_client
 from verdictd.policy.document import Document, Location, PolicyError, read_document
 from verdictd.policy.feeds import Feed
-from verdictd.policy.groups import Group, Groups, Layer, Schedule
+from verdictd.policy.groups import ClientIndex, Group, Groups, Layer, Schedule
 from verdictd.policy.inputs import Inputs
-from verdictd.policy.list_loader import ListLoader, skipped_lines
-from verdictd.policy.requests import Client, Request
+from verdictd.policy.list_loader import ListLoader, skipped_lines, tie_warnings
+from verdictd.policy.requests import Client, Request, require_client
 from verdictd.policy.rules import Expectation, Policy
-from verdictd.policy.ties import tie_warnings
 from verdictd.policy.times import parse_moment
 from verdictd.policy.validation import suggestion, validate
 from verdictd.urls.canonical import parse_url
@@ -77,7 +75,7 @@ class _Loader:
         return policy
 
     def _groups(self) -> Groups:
-        top, clients = self._layer(self._file, ()), Clients()
+        top, clients = self._layer(self._file, ()), ClientIndex()
         named = [self._group(group, number, clients) for number, group in enumerate(self._file.groups)]
         self._require_distinct("groups", [group.name for group in named])
         by_name = {group.name.casefold(): group for group in named}
@@ -97,7 +95,7 @@ class _Loader:
                 cause = f"the name `{name}` is taken at {self._document.origin((key, first))}"
                 raise self._document.error((key, number, "name"), cause)
 
-    def _group(self, group: schema.Group, number: int, clients: Clients) -> Group:
+    def _group(self, group: schema.GroupKeys, number: int, clients: ClientIndex) -> Group:
         here = ("groups", number)
         for index, client in enumerate(group.clients):
             with _at(self._document, *here, "clients", index):
@@ -112,7 +110,7 @@ class _Loader:
         )
         return Group(group.name or f"group-{number + 1}", layer, schedules)
 
-    def _add_client_file(self, path: Path, group: int, clients: Clients) -> None:
+    def _add_client_file(self, path: Path, group: int, clients: ClientIndex) -> None:
         for number, line in enumerate(self._inputs.text(path).splitlines(), 1):
             try:
                 clients.add_line(strip_comment(line), group)
@@ -142,7 +140,7 @@ class _Loader:
             number, settings, common, {n: _treatment(c.given()) for n, c in place.categories.items()}
         )
 
-    def _feed(self, given: schema.Feed, number: int) -> Feed:
+    def _feed(self, given: schema.FeedKeys, number: int) -> Feed:
         name = given.name or f"feed-{number + 1}"
         feed = Feed(name, given.source, given.refresh, given.category, given.categories)
         with _at(self._document, "feeds", number, "source"):
@@ -168,7 +166,7 @@ class _Loader:
             self._warnings.append(f"{origin}: the feed `{name}` has no folder `{folder}`")
         return feed
 
-    def _test(self, test: schema.Expectation, number: int) -> Expectation:
+    def _test(self, test: schema.ExpectationKeys, number: int) -> Expectation:
         with _at(self._document, "tests", number):
             parse_url(test.url)
             require_client(test.client)
@@ -181,7 +179,7 @@ class _Loader:
         if document.data is None:
             return
         for index, item in enumerate(validate(document, schema.OverridesFile).whitelist):
-            override = schema.Override(entry=item) if isinstance(item, str) else item
+            override = schema.OverrideKeys(entry=item) if isinstance(item, str) else item
             origin = document.origin(("whitelist", index))
             if override.group is None:
                 place = groups.top.place

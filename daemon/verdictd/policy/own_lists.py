@@ -10,8 +10,8 @@ import re2
 
 from verdictd.lists.compiled import CompiledList
 from verdictd.lists.entries import Entry
-from verdictd.lists.keys import Probe
-from verdictd.lists.table import EXCEPTION, IMPORTANT, Match, Specificity, Table
+from verdictd.lists.keys import Lookup
+from verdictd.lists.table import EXCEPTION, IMPORTANT, ListTable, Match, Specificity
 from verdictd.policy.profile import Profile
 from verdictd.policy.requests import Ruling
 from verdictd.urls.canonical import Url
@@ -52,7 +52,7 @@ class ListFile:
         return f"{self.compiled.parts[part].within(self.name)}:{line}"
 
 
-def standing(matches: list[Match]) -> list[Match]:
+def blocking_matches(matches: list[Match]) -> list[Match]:
     """What one list still blocks after its own exception rules, which only `$important` outranks."""
     if len(matches) == 1:
         return [] if matches[0].flags & EXCEPTION else matches
@@ -81,7 +81,7 @@ def regex_set(expressions: Sequence[str]) -> Any:
 @dataclass(frozen=True, eq=False)
 class OwnLists:
     #: Each distinct inline entry once; a position in the table is an index into `inline`.
-    table: Table
+    table: ListTable
     inline: list[tuple[Entry, Listings]]
     regexes: list[tuple[str, Listings]]
     files: list[ListFile]
@@ -105,13 +105,15 @@ class OwnLists:
     def regex_search(self) -> Any:
         return regex_set([expression for expression, _ in self.regexes])
 
-    def rulings(self, probe: Probe, profiles: Sequence[Profile], now: float) -> dict[int, Ruling]:
+    def rulings(self, lookup: Lookup, profiles: Sequence[Profile], now: float) -> dict[int, Ruling]:
         """By position in the batch. The most specific entry wins, then the innermost place, then BLOCK."""
         best: dict[int, _Candidate] = {}
-        for number, listings, matches, file in self._hits(probe, profiles):
+        for number, listings, matches, file in self._hits(lookup, profiles):
             for place, rank in profiles[number].places.items():
                 for listing in listings.get(place, ()):
-                    if listing.until <= now or not (kept := matches if listing.allows else standing(matches)):
+                    if listing.until <= now or not (
+                        kept := matches if listing.allows else blocking_matches(matches)
+                    ):
                         continue
                     match = max(kept)
                     order = match.specificity, rank, not listing.allows
@@ -125,18 +127,18 @@ class OwnLists:
         return {number: ruling for number, (_, ruling) in best.items()}
 
     def _hits(
-        self, probe: Probe, profiles: Sequence[Profile]
+        self, lookup: Lookup, profiles: Sequence[Profile]
     ) -> Iterator[tuple[int, Listings, list[Match], ListFile | None]]:
-        for number, matches in self.table.find(probe).items():
+        for number, matches in self.table.find(lookup).items():
             for match in matches:
                 yield number, self.inline[match.position][1], [match], None
         if self.files:
             places = sorted({place for profile in set(profiles) for place in profile.places})
             for file in dict.fromkeys(f for place in places for f in self._files_by_place.get(place, ())):
-                for number, matches in file.compiled.table.find(probe).items():
+                for number, matches in file.compiled.table.find(lookup).items():
                     yield number, file.listings, matches, file
         if self.regexes:
-            for number, url in enumerate(probe.urls):
+            for number, url in enumerate(lookup.urls):
                 for found in self._search(url):
                     yield number, self.regexes[found][1], [Match(_REGEX_SPECIFICITY, "", found, 0)], None
 

@@ -10,9 +10,9 @@ from typing import NamedTuple, Self
 import xxhash
 
 from verdictd.base.vocabulary import Verdict
-from verdictd.lists.builder import TableBuilder
 from verdictd.lists.compiled import CompiledList
-from verdictd.lists.keys import Probe
+from verdictd.lists.compiler import TableBuilder
+from verdictd.lists.keys import Lookup
 from verdictd.policy.document import PolicyError
 from verdictd.policy.feeds import Feed
 from verdictd.policy.groups import Groups
@@ -97,7 +97,7 @@ class Policy:
         return list(dict.fromkeys([*(file.compiled for file in self.lists.files), *from_feeds]))
 
     @cached_property
-    def _probe_needs(self) -> tuple[set[int], bool]:
+    def _lookup_needs(self) -> tuple[set[int], bool]:
         tables = [self.lists.table, *(compiled.table for compiled in self.compiled_lists)]
         lengths = {length for table in tables for length in table.prefix_lengths}
         return lengths, any(entry.is_one_label for entry, _ in self.lists.inline)
@@ -109,11 +109,11 @@ class Policy:
         has_lists = bool(self.lists)
         if not (has_lists or self.feeds):
             return {}, {}
-        probe = Probe(urls, *self._probe_needs)
+        lookup = Lookup(urls, *self._lookup_needs)
         fed: dict[int, Ruling] = {}
         for feed in self.feeds:
-            feed.add_rulings(fed, probe, profiles)
-        return self.lists.rulings(probe, profiles, now) if has_lists else {}, fed
+            feed.add_rulings(fed, lookup, profiles)
+        return self.lists.rulings(lookup, profiles, now) if has_lists else {}, fed
 
     def profiles(self, requests: Sequence[Request], now: float) -> list[Profile]:
         groups = self.groups

@@ -57,7 +57,7 @@ AllowOrBlock = Annotated[Literal["allow", "block"], Lower]
 TimeOfDay = Annotated[int, _typed(times.parse_time_of_day)]
 
 
-class Keys(BaseModel):
+class KnownKeys(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True)
 
     def given(self) -> dict[str, Any]:
@@ -65,7 +65,7 @@ class Keys(BaseModel):
         return {name: getattr(self, name) for name in self.model_fields_set}
 
 
-class Thresholds(Keys):
+class Thresholds(KnownKeys):
     block: Threshold = 0.85
     """BLOCK at this score or above."""
     warn: Threshold = 0.60
@@ -78,7 +78,7 @@ class Thresholds(Keys):
         return self
 
 
-class Warnings(Keys):
+class Warnings(KnownKeys):
     may_continue: bool = Field(True, alias="continue")
     """Whether the warning page offers "continue"."""
     tunnel: AllowOrBlock = "block"
@@ -90,7 +90,7 @@ class CategorySettings(Thresholds, Warnings):
     """If false, neither the model nor a feed acts on the category."""
 
 
-class ListItem(Keys):
+class ListItem(KnownKeys):
     entry: str | None = None
     """A host, URL, address or range."""
     file: str | None = None
@@ -108,7 +108,7 @@ class ListItem(Keys):
         return self
 
 
-class Place(Keys):
+class Place(KnownKeys):
     """What the top level, a group and a schedule can each set."""
 
     thresholds: Section[Thresholds] = Field(default_factory=Thresholds)
@@ -130,7 +130,7 @@ class Place(Keys):
     """Have a proxy that inspects TLS enforce safe search."""
 
 
-class Schedule(Place):
+class ScheduleKeys(Place):
     days: Annotated[Many[Annotated[set[int], _typed(times.parse_days)]], Field(min_length=1)] = Field(
         default_factory=lambda: [set(range(7))]
     )
@@ -140,18 +140,18 @@ class Schedule(Place):
     """At or before `from`, this is on the next day."""
 
 
-class ClientFile(Keys):
+class ClientFile(KnownKeys):
     file: str
 
 
-class Group(Place):
+class GroupKeys(Place):
     name: Name | None = None
     clients: Many[TextOr[ClientFile]] = []
     """Addresses, ranges, `user:NAME`, `group:DIRECTORY GROUP`, or files of them."""
-    schedules: Many[Schedule] = []
+    schedules: Many[ScheduleKeys] = []
 
 
-class Feed(Keys):
+class FeedKeys(KnownKeys):
     name: Name | None = None
     source: Annotated[str, Field(min_length=1)]
     """An http(s) URL, a file or a folder."""
@@ -168,7 +168,7 @@ class Feed(Keys):
         return self
 
 
-class Expectation(Keys):
+class ExpectationKeys(KnownKeys):
     url: str
     verdict: Annotated[Verdict, _tidied(str.upper)]
     """What the policy says, whether or not a monitor mode enforces it."""
@@ -182,18 +182,18 @@ class Expectation(Keys):
 class PolicyFile(Place):
     """A verdictd policy. Every key is optional."""
 
-    feeds: Many[Feed] = []
+    feeds: Many[FeedKeys] = []
     timezone: Annotated[ZoneInfo | None, _typed(times.parse_zone)] = None
     """For schedules and dates. Default: the machine's."""
-    groups: Many[Group] = []
+    groups: Many[GroupKeys] = []
     """The first group that holds the client applies."""
     default_group: str | None = None
     """For missing and unmatched clients. Default: the top level."""
-    tests: Many[Expectation] = []
+    tests: Many[ExpectationKeys] = []
     """Run before every reload."""
 
 
-class Override(Keys):
+class OverrideKeys(KnownKeys):
     entry: str
     group: str | None = None
     """Default: every client."""
@@ -202,7 +202,7 @@ class Override(Keys):
     note: str | None = None
 
 
-class OverridesFile(Keys):
+class OverridesFile(KnownKeys):
     """Whitelist entries that the console adds, kept in the state folder."""
 
-    whitelist: Many[TextOr[Override]] = []
+    whitelist: Many[TextOr[OverrideKeys]] = []

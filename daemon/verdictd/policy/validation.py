@@ -1,17 +1,20 @@
-"""Holding a document to a schema, and saying in an operator's words where it falls short."""
+"""This module applies the schema. It words a document's faults for an operator, and gives editors a copy."""
 
 import difflib
-from typing import TypeVar
+import json
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
-from pydantic_core import ErrorDetails
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import ErrorDetails, core_schema
 
 from verdictd.policy import schema
 from verdictd.policy.document import Document, PolicyError
+from verdictd.policy.schema import PolicyFile
 
-Model = TypeVar("Model", bound=schema.Keys)
+T = TypeVar("T", bound=schema.KnownKeys)
 
-_MOST_FAULTS = 10
+_MAX_FAULTS = 10
 _NEEDS = {
     "model_type": "needs keys and values",
     "dict_type": "needs keys and values",
@@ -27,11 +30,11 @@ _NEEDS = {
 }
 
 
-def validate(document: Document, model: type[Model]) -> Model:
+def validate(document: Document, model: type[T]) -> T:
     try:
         return model.model_validate(document.data)
     except ValidationError as error:
-        faults = error.errors(include_url=False)[:_MOST_FAULTS]
+        faults = error.errors(include_url=False)[:_MAX_FAULTS]
         lines = (f"{document.origin(fault['loc'])}: {_describe(fault)}" for fault in faults)
         raise PolicyError("\n".join(lines)) from None
 
@@ -45,7 +48,7 @@ def _describe(fault: ErrorDetails) -> str:
     keys = [part for part in fault["loc"] if isinstance(part, str) and not part.startswith("<")]
     key = keys[-1][:80] if keys else "the file"
     if fault["type"] == "extra_forbidden":
-        known = _all_keys(schema.Keys)
+        known = _all_keys(schema.KnownKeys)
         if key in known:
             return f"unknown key `{key}` in this place; check its indentation"
         return f"unknown key `{key}`{suggestion(key, known)}"
@@ -60,6 +63,21 @@ def _describe(fault: ErrorDetails) -> str:
     )
 
 
-def _all_keys(model: type[schema.Keys]) -> set[str]:
+def _all_keys(model: type[schema.KnownKeys]) -> set[str]:
     own = {field.alias or name for name, field in model.model_fields.items()}
     return own.union(*map(_all_keys, model.__subclasses__()))
+
+
+class _ForEditors(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def list_schema(self, schema: core_schema.ListSchema) -> JsonSchemaValue:
+        """A list may be left empty, and one item needs no brackets."""
+        several = super().list_schema(schema)
+        return {"anyOf": [several, several["items"], {"type": "null"}]}
+
+
+def editor_schema() -> str:
+    schema = PolicyFile.model_json_schema(schema_generator=_ForEditors)
+    return json.dumps({"$schema": _ForEditors.schema_dialect, **schema}, indent=1) + "\n"

@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 import sqlalchemy as sa
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from verdictd.base.spreadsheet import as_text
+from verdictd.base.text import as_text
 from verdictd.quality.formats import percent
 from verdictd.quality.maths.confusion import TARGETS
 from verdictd.quality.maths.figures import ENOUGH_LABELS, RATIOS, Evidence, Ratio

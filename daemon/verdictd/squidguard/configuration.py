@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from verdictd.squidguard.destinations import Destination, read_destination
-from verdictd.squidguard.notes import Notes
 from verdictd.squidguard.sources import Source, read_source
-from verdictd.squidguard.syntax import Statement
+from verdictd.squidguard.syntax import Notes, Statement
 from verdictd.squidguard.weeks import ALWAYS, Week, read_time
 
 _DEFAULT_HOME = "/var/lib/squidguard/db"

@@ -1,19 +1,22 @@
-"""A `dest` block: its list files, which a policy names where they lie, and what must be written out."""
+"""This module reads a `dest` block and its list files, which a policy names where they lie.
 
+It also finds the sites that two destinations share. Only for those does the order of a `pass` line matter.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 from verdictd.base.errors import UserError
 from verdictd.lists.cache import TableCache
 from verdictd.lists.dialects import SIMPLE_LINES, read_line, strip_comment
-from verdictd.lists.entries import parse_entry
-from verdictd.lists.sources import files_of
-from verdictd.squidguard.expressions import read_expressions
-from verdictd.squidguard.list_files import blocks_in, find_list
-from verdictd.squidguard.notes import Notes
-from verdictd.squidguard.syntax import Statement
+from verdictd.lists.entries import Entry, parse_entry
+from verdictd.lists.sources import blocks_in, files_of, lines_in
+from verdictd.squidguard.list_files import find_list, read_expressions
+from verdictd.squidguard.syntax import Notes, Statement
 from verdictd.squidguard.weeks import Week
 
 
@@ -62,7 +65,7 @@ def _read_list(into: Destination, statement: Statement, path: Path, notes: Notes
         cells = SIMPLE_LINES.split(block)
         has_www = has_www or b"\nwww." in b"\n" + block
         for number, line in enumerate(cells[3::4], before + 1):
-            if line and (entry := _rescued(line.decode(), path, number, notes)):
+            if line and (entry := _skipped_entry(line.decode(), path, number, notes)):
                 into.entries.append(entry)
         before += block.count(b"\n")
     if statement.keyword == "urllist" and compiled.entries:
@@ -71,7 +74,7 @@ def _read_list(into: Destination, statement: Statement, path: Path, notes: Notes
         notes.changed(statement.line, "`www.site.example` now covers `site.example` too")
 
 
-def _rescued(line: str, path: Path, number: int, notes: Notes) -> str | None:
+def _skipped_entry(line: str, path: Path, number: int, notes: Notes) -> str | None:
     """The entry of a line that a list file would skip."""
     if line.startswith("."):
         notes.in_list(path, number, "changed", "this now matches; squidGuard is put off by the leading dot")
@@ -87,3 +90,54 @@ def _rescued(line: str, path: Path, number: int, notes: Notes) -> str | None:
                 return entry
         notes.in_list(path, number, "left out", str(error))
     return None
+
+
+class EntrySet:
+    """Entries, and what they cover."""
+
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        self._by_host: dict[str, list[Entry]] = {}
+        for entry in entries:
+            self._by_host.setdefault(entry.host, []).append(entry)
+        self._parents = {parent for host in self._by_host for parent in _upwards(host)}
+
+    def __iter__(self) -> Iterator[Entry]:
+        return chain.from_iterable(self._by_host.values())
+
+    def __contains__(self, entry: Entry) -> bool:
+        return any(
+            entry.segments[: len(wider.segments)] == wider.segments
+            and {*wider.parameters} <= {*entry.parameters}
+            and wider.port in (None, entry.port)
+            and (not wider.www or host == entry.host or entry.host.endswith(f".www.{host}"))
+            for host in _upwards(entry.host)
+            for wider in self._by_host.get(host, ())
+        )
+
+    def lists(self, entry: Entry) -> bool:
+        """Whether it is one of them."""
+        return entry in self._by_host.get(entry.host, ())
+
+    def is_near(self, host: str) -> bool:
+        """Whether an entry could cover the host, or lie under it."""
+        return host in self._parents or not self._by_host.keys().isdisjoint(_upwards(host))
+
+
+def entries_of(destination: Destination, wanted: Callable[[str], bool] = bool) -> Iterator[Entry]:
+    """`wanted` is asked about each line's host, which spares parsing the millions of others."""
+    yield from map(parse_entry, destination.entries)
+    for line in chain.from_iterable(map(lines_in, destination.files)):
+        host = line.strip().partition("/")[0].partition(":")[0].lower().removeprefix("www.")
+        if wanted(host):
+            with suppress(UserError):
+                yield from (entry for entry, _ in read_line(line))
+
+
+def is_address(host: str) -> bool:
+    return host.replace(".", "").isdigit()
+
+
+def _upwards(host: str) -> Iterator[str]:
+    while host:
+        yield host
+        host = host.partition(".")[2]

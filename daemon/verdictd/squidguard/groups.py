@@ -11,30 +11,30 @@ from itertools import pairwise
 from pathlib import Path
 
 from verdictd.squidguard.configuration import Configuration
-from verdictd.squidguard.notes import Notes
-from verdictd.squidguard.passes import Passes, Rules
+from verdictd.squidguard.pass_lines import PassTranslator, Rules
 from verdictd.squidguard.sources import Member, Source, Span
+from verdictd.squidguard.syntax import Notes
 from verdictd.squidguard.weeks import ALWAYS, Week
 
 
 @dataclass(frozen=True)
-class Group:
+class PlannedGroup:
     #: Those that hold its clients, in order. None for everyone else.
     sources: tuple[Source, ...]
     clients: Sequence[Member | Path]
     periods: dict[Rules, Week]
 
 
-def plan_groups(configuration: Configuration, notes: Notes) -> list[Group]:
+def plan_groups(configuration: Configuration, notes: Notes) -> list[PlannedGroup]:
     """The last is for the clients of no source."""
-    passes, spells = Passes(configuration, notes), _spells(configuration)
+    translator, stretches = PassTranslator(configuration, notes), _stretches(configuration)
 
-    def group(sources: tuple[Source, ...], clients: Sequence[Member | Path]) -> Group:
+    def group(sources: tuple[Source, ...], clients: Sequence[Member | Path]) -> PlannedGroup:
         periods: dict[Rules, Week] = {}
-        for spell in spells:
-            rules = passes.rules(configuration.acl_at(sources, min(spell)), min(spell))
-            periods[rules] = periods.get(rules, frozenset()) | spell
-        return Group(sources, clients, periods)
+        for stretch in stretches:
+            rules = translator.rules(configuration.acl_at(sources, min(stretch)), min(stretch))
+            periods[rules] = periods.get(rules, frozenset()) | stretch
+        return PlannedGroup(sources, clients, periods)
 
     groups = []
     members = _comparable_members(configuration.sources)
@@ -47,13 +47,13 @@ def plan_groups(configuration: Configuration, notes: Notes) -> list[Group]:
     return [*groups, group((), [])]
 
 
-def _spells(configuration: Configuration) -> list[Week]:
+def _stretches(configuration: Configuration) -> list[Week]:
     """The week, cut so that nothing starts or ends within a piece."""
-    spells = [ALWAYS]
+    stretches = [ALWAYS]
     weeks = {each.week for each in configuration.sources} | {each.week for each in configuration.acls}
     for week in weeks | {each.week for each in configuration.destinations}:
-        spells = [piece for spell in spells for piece in (spell & week, spell - week) if piece]
-    return sorted(spells, key=min)
+        stretches = [piece for stretch in stretches for piece in (stretch & week, stretch - week) if piece]
+    return sorted(stretches, key=min)
 
 
 def _comparable_members(sources: list[Source]) -> dict[Source, set[Member]]:

@@ -8,8 +8,7 @@ from verdictd.base.errors import LimitError
 from verdictd.base.vocabulary import MAX_POLICY_BYTES
 from verdictd.squidguard.configuration import Configuration
 from verdictd.squidguard.groups import plan_groups
-from verdictd.squidguard.notes import Notes
-from verdictd.squidguard.syntax import parse
+from verdictd.squidguard.syntax import Notes, parse
 from verdictd.squidguard.writing import PolicyWriter
 
 

@@ -10,10 +10,10 @@ from urllib.parse import unquote
 from verdictd.base.errors import UserError
 from verdictd.lists.dialects import strip_comment
 from verdictd.lists.entries import parse_network
-from verdictd.policy.clients import directory_name
-from verdictd.squidguard.list_files import find_list, lines_in
-from verdictd.squidguard.notes import Notes
-from verdictd.squidguard.syntax import Statement
+from verdictd.lists.sources import lines_in
+from verdictd.policy.requests import directory_name
+from verdictd.squidguard.list_files import find_list
+from verdictd.squidguard.syntax import Notes, Statement
 from verdictd.squidguard.weeks import Week
 
 _MEMBER_OF = re.compile(r"memberof[^=]*=cn=([^,)]+)", re.I)

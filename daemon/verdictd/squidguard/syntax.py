@@ -1,10 +1,47 @@
-"""The text of a squidGuard.conf as nested statements. What they mean is not known here."""
+"""This module reads a squidGuard.conf as nested statements, and keeps notes by line. It knows no meanings."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from verdictd.squidguard.notes import Notes
+from verdictd.base.errors import UserError
+
+#: Of one kind, for one list file.
+_MAX_ALIKE = 10
+
+
+class Notes:
+    def __init__(self, configuration: Path) -> None:
+        self._configuration = configuration
+        self._notes: set[tuple[Path, int, str]] = set()
+        self._alike: Counter[tuple[Path, str]] = Counter()
+
+    def left_out(self, line: int, cause: str) -> None:
+        self._notes.add((self._configuration, line, f"left out: {cause}"))
+
+    def changed(self, line: int, cause: str) -> None:
+        self._notes.add((self._configuration, line, f"changed: {cause}"))
+
+    def in_list(self, file: Path, line: int, kind: str, cause: str) -> None:
+        """`kind` is `left out` or `changed`."""
+        self._alike[file, kind] += 1
+        if self._alike[file, kind] <= _MAX_ALIKE:
+            self._notes.add((file, line, f"{kind}: {cause}"))
+
+    def error(self, line: int, cause: str) -> UserError:
+        return UserError(f"{self._configuration}:{line}: {cause}")
+
+    def lines(self) -> list[str]:
+        """The configuration's own come first."""
+        ordered = sorted(self._notes, key=lambda note: (note[0] != self._configuration, note))
+        return [f"{file}:{line}: {text}" for file, line, text in ordered] + [
+            f"{file}: {count - _MAX_ALIKE:,} more lines {kind}"
+            for (file, kind), count in self._alike.items()
+            if count > _MAX_ALIKE
+        ]
+
 
 _TOKEN = re.compile(
     r"""

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from verdictd.base.errors import UserError
 from verdictd.policy.times import DAYS, MINUTES_A_DAY, parse_days, parse_time_of_day
-from verdictd.squidguard.notes import Notes
-from verdictd.squidguard.syntax import Statement
+from verdictd.squidguard.syntax import Notes, Statement
 
 #: Minutes since Monday 00:00.
 Week = frozenset[int]

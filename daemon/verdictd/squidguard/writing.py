@@ -11,8 +11,8 @@ import yaml
 from verdictd.base.text import printable
 from verdictd.base.vocabulary import STANDARD_CATEGORIES
 from verdictd.squidguard.destinations import Destination
-from verdictd.squidguard.groups import Group
-from verdictd.squidguard.passes import Item, Rules
+from verdictd.squidguard.groups import PlannedGroup
+from verdictd.squidguard.pass_lines import Item, Rules
 from verdictd.squidguard.weeks import Window, windows_of
 
 _HEAD = """\
@@ -43,7 +43,7 @@ class _Names:
 
 
 class PolicyWriter:
-    def __init__(self, groups: list[Group]) -> None:
+    def __init__(self, groups: list[PlannedGroup]) -> None:
         self._groups, self._anchors = groups, count(1)
         periods = [rules for group in groups for rules in group.periods]
         self._feeds = sorted({feed for rules in periods for feed in rules.feeds}, key=lambda each: each.line)
@@ -84,7 +84,7 @@ class PolicyWriter:
             head = []
         yield [f"default_group: {_flow(name)}"]
 
-    def _timed_settings(self, group: Group, top: Rules) -> Iterator[str]:
+    def _timed_settings(self, group: PlannedGroup, top: Rules) -> Iterator[str]:
         """Lists add up, so the group gets what its periods share, and schedules get the remainder."""
         usual = min(group.periods, key=lambda r: (len(r.whitelist + r.blacklist), -len(group.periods[r])))
         base = _shared(list(group.periods), usual)

@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from verdictd.base.errors import UserError
 from verdictd.base.vocabulary import CATEGORIES
-from verdictd.urls.canonical import Url, parse_url
-from verdictd.urls.sites import site_of
+from verdictd.urls.canonical import Url, parse_url, site_of
 
 #: The source of rows that a model wrote or labelled. They may be trained on, and count in no figure.
 MODEL_LABELLED = "model-labelled"

@@ -17,8 +17,7 @@ from verdictd.lists.dialects import read_line
 from verdictd.lists.table import EXCEPTION
 from verdictd.training.dataset import Dataset, classes_for
 from verdictd.training.label_files import Row, read_labelled, text_lines
-from verdictd.urls.canonical import Url, parse_url
-from verdictd.urls.sites import site_of
+from verdictd.urls.canonical import Url, parse_url, site_of
 
 #: Is told what was left out, and why.
 Notice = Callable[[str], None]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from verdictd.base.errors import UserError
 from verdictd.training.dataset import MODEL_LABELLED, Dataset, classes_for
-from verdictd.urls.sites import site_of
+from verdictd.urls.canonical import site_of
 from verdictd.urls.wrappers import labelled_url
 
 #: The share that validation and test each get.

@@ -1,14 +1,16 @@
-"""The one canonical form of a URL, for requests, list entries and training rows alike.
+"""This module gives a URL its one canonical form and its site, in requests, lists and training rows alike.
 
 Parsing is a browser's (WHATWG, by Ada), so the host that is judged is the host that would be fetched.
 """
 
 import re
+from functools import cache
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 import can_ada
+from publicsuffixlist import PublicSuffixList
 
 from verdictd.base.errors import LimitError, UserError
 from verdictd.base.tuples import quick_constructor
@@ -36,10 +38,6 @@ _PATH_PARAMETERS = re.compile(r";[^/;=]*=[^/]*|(?<=/)\((?:[A-Z]\([^/()]*\))+\)(?
 _AUTHORITY = re.compile(r"[/\\]*(?:[^/\\?#]*@)?([^/\\?#]*)")
 # DNS stops at 253 bytes, and the cost of Punycode grows with the square of a label's length.
 _MAX_HOST_CHARACTERS = 2048
-
-
-class UrlError(UserError):
-    """The text is no URL."""
 
 
 class Url(NamedTuple):
@@ -90,7 +88,7 @@ _new_url = quick_constructor(Url, "scheme host port path query address")
 
 
 def parse_url(text: str) -> Url:
-    """Read a URL, or `host`, `host/path` or `host:port`. Raises `UrlError` or `LimitError`."""
+    """Read a URL, or `host`, `host/path` or `host:port`. Raises `UserError` or `LimitError`."""
     if len(text) > _MAX_HOST_CHARACTERS:
         _check_size(text)
     scheme, _, rest = text.partition("://")
@@ -172,5 +170,17 @@ def _resolve(path: str) -> str:
     return "/".join(segments)
 
 
-def _no_url(text: str) -> UrlError:
-    return UrlError(f"not a URL: {text[:80]!r}")
+def _no_url(text: str) -> UserError:
+    return UserError(f"not a URL: {text[:80]!r}")
+
+
+@cache
+def _suffixes() -> PublicSuffixList:
+    return PublicSuffixList()
+
+
+def site_of(url: Url) -> str:
+    """The registrable domain; each tenant of a shared host, such as `name.pages.dev`, is a site."""
+    if url.address is not None:
+        return url.host
+    return _suffixes().privatesuffix(url.host) or url.host

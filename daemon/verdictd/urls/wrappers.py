@@ -12,14 +12,14 @@ from verdictd.base.errors import UserError
 from verdictd.urls.canonical import Url, parse_url
 
 #: No real link wraps more than this many URLs.
-MOST_TARGETS = 8
-_MOST_PARAMETERS = 256
+MAX_TARGETS = 8
+_MAX_PARAMETERS = 256
 NEEDS_QUERY = "this link only leads on to the URL in its query; send it with the query, or label that URL"
 
 _Unwrap = Callable[[Url], Iterator[str]]
 
 #: Every host that can wrap holds one of these, which makes a quick first test.
-_MARKS = ("google", "translat", "archive", "ampproject", "bing-amp", "fanyi.", "papago.")
+_HOST_HINTS = ("google", "translat", "archive", "ampproject", "bing-amp", "fanyi.", "papago.")
 _COUNTRY = r"(?:com?\.)?[a-z]{2,3}"
 _ARCHIVE_TODAY = r"archive\.(?:today|ph|is|li|vn|fo|md)"
 
@@ -27,8 +27,8 @@ _ARCHIVE_TODAY = r"archive\.(?:today|ph|is|li|vn|fo|md)"
 def possible_wrappers(urls: Sequence[Url]) -> set[int]:
     """By position. Most batches have none, and cost a few scans of one string."""
     hosts, found = " ".join([url.host for url in urls]), set[int]()
-    for mark in filter(hosts.__contains__, _MARKS):
-        found.update(accumulate([before.count(" ") for before in hosts.split(mark)[:-1]]))
+    for hint in filter(hosts.__contains__, _HOST_HINTS):
+        found.update(accumulate([before.count(" ") for before in hosts.split(hint)[:-1]]))
     return found
 
 
@@ -37,14 +37,14 @@ def targets_of(url: Url) -> list[Url] | None:
     found, named = [url], 0
     try:
         for wrapper in found:
-            for text in (text for unwrap in _ways(wrapper.host) for text in unwrap(wrapper)):
-                if (named := named + 1) > MOST_TARGETS:
+            for text in (text for unwrap in _unwrappers(wrapper.host) for text in unwrap(wrapper)):
+                if (named := named + 1) > MAX_TARGETS:
                     return None
                 with suppress(UserError):
                     target = parse_url(text)
                     if not target.is_local and target not in found:
                         found.append(target)
-    except ValueError:  # past `_MOST_PARAMETERS`
+    except ValueError:  # past `_MAX_PARAMETERS`
         return None
     return found[1:]
 
@@ -58,7 +58,7 @@ def labelled_url(url: Url, label: str) -> Url:
 
     Raises `UserError` if the link does not show which URL is meant.
     """
-    if label in ("benign", "unsure") or not _ways(url.host):
+    if label in ("benign", "unsure") or not _unwrappers(url.host):
         return url
     targets = targets_of(url)
     inner = [] if targets is None else [each for each in targets or [url] if is_innermost(each)]
@@ -71,12 +71,12 @@ def labelled_url(url: Url, label: str) -> Url:
 
 def needs_query(url: Url) -> bool:
     """Tells whether this is a link that names its target in the query, but names none."""
-    in_query = any(isinstance(way, _InQuery) and way.fits(url) for way in _ways(url.host))
+    in_query = any(isinstance(each, _InQuery) and each.fits(url) for each in _unwrappers(url.host))
     return in_query and is_innermost(url)
 
 
 @lru_cache(maxsize=1024)
-def _ways(host: str) -> list[_Unwrap]:
+def _unwrappers(host: str) -> list[_Unwrap]:
     return [unwrap for hosts, unwrap in _WRAPPERS if re.fullmatch(hosts, host)]
 
 
@@ -94,7 +94,7 @@ class _InQuery:
 
     def __call__(self, url: Url) -> Iterator[str]:
         if self.fits(url):
-            for name, value in parse_qsl(url.query, max_num_fields=_MOST_PARAMETERS):
+            for name, value in parse_qsl(url.query, max_num_fields=_MAX_PARAMETERS):
                 if name in self.names:
                     # Google's cache: `cache:ID:target search+words`
                     yield re.sub(r"^cache:(?:[\w-]{12}:)?", "", value.strip()).partition(" ")[0]
@@ -114,7 +114,7 @@ def _dehyphenate(label: str) -> str:
 
 
 def _google_translate_host(url: Url) -> Iterator[str]:
-    parameters = dict(parse_qsl(url.query, max_num_fields=_MOST_PARAMETERS))
+    parameters = dict(parse_qsl(url.query, max_num_fields=_MAX_PARAMETERS))
     label = parameters.get("_x_tr_hp", "") + url.host.removesuffix(".translate.goog")
     encodings = parameters.get("_x_tr_enc", "").split(",")
     if "1" in encodings or not url.query:  # a tunnel shows no query, but the prefixes still show

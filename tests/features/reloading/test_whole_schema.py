@@ -94,7 +94,7 @@ def _owned(model, names):
 
 
 def fields_set_in(value):
-    if isinstance(value, schema.Keys):
+    if isinstance(value, schema.KnownKeys):
         return {*_owned(type(value), value.model_fields_set)} | fields_set_in(value.given())
     inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
     return set().union(*map(fields_set_in, inner))

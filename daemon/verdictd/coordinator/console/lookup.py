@@ -13,7 +13,7 @@ from verdictd.coordinator.console.question import Question, asked, chosen_overri
 from verdictd.coordinator.console.rendering import link
 from verdictd.coordinator.console.review import find_report, uphold
 from verdictd.coordinator.console.visit import Visit, needs, redirect
-from verdictd.engine.explanation import explain
+from verdictd.engine.answers import explain
 from verdictd.features.overrides.preview import check_tests
 
 routes = web.RouteTableDef()

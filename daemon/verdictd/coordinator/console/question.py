@@ -14,10 +14,9 @@ from verdictd.engine.deciding import Snapshot, decide_as
 from verdictd.engine.decisions import Decision
 from verdictd.features.overrides.items import Override
 from verdictd.features.overrides.preview import Preview, group_named, preview, scopes
-from verdictd.policy.clients import require_client
 from verdictd.policy.groups import Group, Groups
 from verdictd.policy.profile import Profile
-from verdictd.policy.requests import Client, Request
+from verdictd.policy.requests import Client, Request, require_client
 from verdictd.policy.times import format_moment
 
 _FIELDS = ("url", "client", "user", "group", "report")

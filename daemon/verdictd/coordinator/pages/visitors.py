@@ -7,8 +7,7 @@ from aiohttp import web
 
 from verdictd.engine.tickets import Ticket, Visitor, unseal
 from verdictd.lists.entries import Network
-from verdictd.policy.clients import identify
-from verdictd.policy.requests import Client
+from verdictd.policy.requests import Client, identify
 from verdictd.urls.canonical import parse_address
 from verdictd.web.forwarded import last_hop
 

@@ -8,13 +8,11 @@ from typing import NamedTuple, Self
 import sqlalchemy as sa
 
 from verdictd.base.errors import DatabaseUnavailableError, UserError
-from verdictd.base.spreadsheet import as_text
-from verdictd.base.text import printable
+from verdictd.base.text import as_text, printable
 from verdictd.features.complaints.table import complaints
 from verdictd.features.log.table import decision_log, delete_rows
 from verdictd.features.passes.table import passes
-from verdictd.policy.clients import identify
-from verdictd.policy.requests import Client
+from verdictd.policy.requests import Client, identify
 from verdictd.policy.times import format_moment
 from verdictd.quality.tables.audit import audit_sample
 from verdictd.store.database import Database

@@ -7,8 +7,7 @@ import orjson
 
 from verdictd.base.text import printable
 from verdictd.engine.decisions import Decision
-from verdictd.policy.clients import identify
-from verdictd.policy.requests import Client
+from verdictd.policy.requests import Client, identify
 
 #: A worker, and then the coordinator, keeps at most this many events waiting to be written.
 MAX_WAITING_EVENTS = 100_000

@@ -16,10 +16,9 @@ import orjson
 from verdictd.base.errors import UserError
 from verdictd.base.state_folder import KEY_BYTES, StateFolder
 from verdictd.base.text import as_typed, printable
-from verdictd.engine.answers import answer
+from verdictd.engine.answers import answer, explain
 from verdictd.engine.deciding import Snapshot, decide
 from verdictd.engine.decisions import Decision
-from verdictd.engine.explanation import explain
 from verdictd.engine.receipts import Receipts
 from verdictd.lists.sources import blocks_of
 from verdictd.policy.requests import Client, Request

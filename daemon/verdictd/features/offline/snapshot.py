@@ -11,8 +11,7 @@ from verdictd.engine.deciding import Snapshot
 from verdictd.lists.cache import TableCache
 from verdictd.model.artefact import SHIPPED, load_model
 from verdictd.model.scorer import Model
-from verdictd.policy.inputs import Inputs, Record
-from verdictd.policy.last_good import LastGood
+from verdictd.policy.inputs import Inputs, LastGood, Record
 from verdictd.policy.loader import load_policy
 from verdictd.policy.rules import Policy
 

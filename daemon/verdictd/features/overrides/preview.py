@@ -10,15 +10,14 @@ from verdictd.engine.decisions import Decision
 from verdictd.engine.policy_tests import broken_tests
 from verdictd.features.log.search import Search, search_log
 from verdictd.features.overrides.items import Override
-from verdictd.lists.builder import TableBuilder
+from verdictd.lists.compiler import TableBuilder
 from verdictd.lists.entries import parse_entry
 from verdictd.policy.groups import Group, Groups
 from verdictd.policy.own_lists import Listing
 from verdictd.policy.profile import Profile
 from verdictd.policy.requests import Request
 from verdictd.store.database import Database
-from verdictd.urls.canonical import Url, parse_url
-from verdictd.urls.sites import site_of
+from verdictd.urls.canonical import Url, parse_url, site_of
 
 _LOG_ROWS = 2000
 _LOG_SECONDS = 0.3

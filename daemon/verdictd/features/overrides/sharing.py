@@ -145,7 +145,7 @@ def _decoded(text: str) -> _Document:
     document = _Document(fields, {}, [])
     for item in items:
         try:
-            known = schema.Override.model_validate(
+            known = schema.OverrideKeys.model_validate(
                 {key: item[key] for key in Override._fields if key in item}
             )
             override = Override(**known.model_dump())

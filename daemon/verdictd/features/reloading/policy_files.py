@@ -14,8 +14,7 @@ from verdictd.features.reloading.watching import Watcher, being_written
 from verdictd.lists.cache import TableCache
 from verdictd.lists.compiled import CompiledList, DamagedTableError
 from verdictd.model.scorer import Model
-from verdictd.policy.inputs import Inputs, Reading, Record, signature_of
-from verdictd.policy.last_good import LastGood
+from verdictd.policy.inputs import Inputs, LastGood, Reading, Record, signature_of
 from verdictd.policy.loader import load_policy
 from verdictd.policy.rules import Policy
 
