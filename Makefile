@@ -7,8 +7,9 @@ BIN = $(VENV)/bin
 run: $(VENV)/.serving
 	$(BIN)/verdictd serve --policy policies/policy.yaml $(ARGS)
 
+# Many tests mostly wait, so there are more workers than cores.
 test: $(VENV)/.with-dev
-	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 5 --dist worksteal $(ARGS)
 
 lint: $(VENV)/.with-dev
 	$(BIN)/ruff check .

@@ -1,4 +1,8 @@
 import os
+import shutil
+import sys
+import tempfile
+from contextlib import suppress
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -11,6 +15,14 @@ pytest_plugins = ["tests.support.browser", "tests.support.daemon", "tests.suppor
 
 # Hundreds of daemons and commands are started, and each would otherwise compile the whole package again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+# Our matrices are small, and BLAS threads would only spin on the cores that other tests need.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+# Each daemon writes the model three times, so temporary folders are in memory where there is plenty.
+with suppress(OSError):
+    if shutil.disk_usage("/dev/shm").free > 8 * 2**30 and not os.statvfs("/dev/shm").f_flag & os.ST_NOEXEC:
+        tempfile.tempdir = os.environ.setdefault("TMPDIR", "/dev/shm")
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

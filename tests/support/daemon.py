@@ -7,24 +7,54 @@ import subprocess
 import sys
 import urllib.error
 import urllib.request
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from email.message import Message
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.support.launcher import Launcher
 from tests.support.needs import eventually, free_port
 
 VERDICTD = str(Path(sys.executable).with_name("verdictd"))
 #: Scores never reach 1, so only rules speak.
 RULES_ONLY = "thresholds: {block: 1, warn: 1}\n"
+#: Only the tests have one. Benchmarks start the real program.
+_launcher = None
 
 
-def verdictd(*arguments, stdin=None, **options):
-    """Run a command to its end."""
-    command = [VERDICTD, *map(str, arguments)]
-    done = subprocess.run(command, input=stdin or "", capture_output=True, text=True, **options)
+@pytest.fixture(scope="session", autouse=True)
+def launcher(tmp_path_factory):
+    global _launcher
+    with closing(Launcher(tmp_path_factory.mktemp("matplotlib"))) as _launcher:
+        yield
+
+
+def _start(command, streams, env=None, cwd=None):
+    env = os.environ if env is None else env
+    if command[0] == VERDICTD and _launcher and _launcher.suits(env):
+        return _launcher.start(command, streams, env, cwd or Path.cwd())
+    return subprocess.Popen(command, stdin=streams[0], stdout=streams[1], stderr=streams[2], env=env, cwd=cwd)
+
+
+def verdictd(*arguments, stdin="", timeout=None, env=None, cwd=None):
+    """Runs a command to its end."""
+    command, (reader, writer) = [VERDICTD, *map(str, arguments)], os.pipe()
+    with TemporaryFile("w+") as output, TemporaryFile("w+") as errors:
+        with suppress(BrokenPipeError), os.fdopen(writer, "w") as ours:
+            with os.fdopen(reader) as theirs:
+                process = _start(command, (theirs, output, errors), env, cwd)
+            ours.write(stdin or "")
+        try:
+            status = process.wait(timeout)
+        finally:
+            process.kill()
+        output.seek(0)
+        errors.seek(0)
+        done = subprocess.CompletedProcess(command, status, output.read(), errors.read())
     assert "Traceback" not in done.stderr, done.stderr
     return done
 
@@ -76,8 +106,8 @@ class RunningDaemon:
         """Start without waiting."""
         command = [self.program, "serve", "--policy", self.policy, "--state", self.state]
         command += ["--listen", f"127.0.0.1:{self.port}", *self.options]
-        with (self.folder / "daemon.log").open("w") as log:
-            self.process = subprocess.Popen(command, stderr=log, env={**os.environ, **self.env})
+        with Path(os.devnull).open() as nothing, (self.folder / "daemon.log").open("w") as log:
+            self.process = _start(command, (nothing, log, log), {**os.environ, **self.env})
 
     def start(self):
         self.launch()

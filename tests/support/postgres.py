@@ -26,7 +26,7 @@ class Postgres:
         self.start()
 
     def start(self):
-        options = f"-p {self.port} -c listen_addresses=127.0.0.1 -k {self.folder}"
+        options = f"-p {self.port} -c listen_addresses=127.0.0.1 -k {self.folder} -c max_wal_size=128MB"
         self._run(self._pg_ctl, "-D", "data", "-l", "log", "-o", options, "-w", "start")
 
     def stop(self):

@@ -54,19 +54,20 @@ def assert_serves(command, environment, folder, check=None):
 
 
 def test_from_a_wheel_and_from_a_git_url_with_no_training_library(source, tmp_path):
-    pip, verdictd = tmp_path / "venv/bin/pip", tmp_path / "venv/bin/verdictd"
-    run(sys.executable, "-m", "venv", tmp_path / "venv")
-    run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", source)
-    run(pip, "install", "--no-compile", *tmp_path.glob("dist/*.whl"))
-    assert not re.search("scikit|scipy|matplotlib", run(pip, "list").stdout)
+    pip = sys.executable, "-m", "pip", "--python", tmp_path / "venv/bin/python"
+    verdictd = tmp_path / "venv/bin/verdictd"
+    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
+    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path / "dist", source)
+    run(*pip, "install", "--no-compile", *tmp_path.glob("dist/*.whl"))
+    assert not re.search("scikit|scipy|matplotlib", run(*pip, "list").stdout)
     assert_serves([verdictd, "serve"], {}, tmp_path)
     assert "squid-helper" in run(verdictd, "--help").stdout
 
-    run(pip, "uninstall", "--yes", "verdictd")
+    run(*pip, "uninstall", "--yes", "verdictd")
     git = [program("git"), "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for step in (["init"], ["add", "."], ["commit", "-m", "test"]):
         run(*git, *step)
-    run(pip, "install", "--no-compile", f"git+file://{source}")
+    run(*pip, "install", "--no-compile", f"git+file://{source}")
     assert_serves([verdictd, "serve"], {}, tmp_path)
 
 
@@ -79,7 +80,8 @@ def test_the_dockerfile_s_own_commands(source, tmp_path):
         return re.findall(rf"^{name} +(.*)", text, re.M)
 
     assert instructions("USER") == ["10001:10001"]
-    run("sh", "-c", instructions("RUN")[0].replace("python", sys.executable, 1), cwd=source)
+    uncompiled = os.environ | {"PIP_COMPILE": "false"}  # compiling every library takes most of the time
+    run("sh", "-c", instructions("RUN")[0].replace("python", sys.executable, 1), cwd=source, env=uncompiled)
     policy, copy = instructions("COPY")[-1].split()
     run("install", "-D", ROOT / policy, copy)
     environment = dict(line.replace("$PATH", os.environ["PATH"]).split("=") for line in instructions("ENV"))
