@@ -20,8 +20,8 @@ aiohttp.web alembic.command alembic.config can_ada jinja2 matplotlib.figure nump
 psycopg publicsuffixlist pydantic.main pydantic.types re2 rich.progress rich.table safetensors.numpy sqlite3
 scipy.optimize sqlalchemy.dialects.postgresql sqlalchemy.dialects.sqlite tarfile typer uvloop yaml
 """
-#: No library reads a variable that starts like this while it is imported.
-_OWN_VARIABLES = ("VERDICTD_", "XDG_", "PYTEST_")
+#: Variables that start like this take effect when Python starts, or when a library is imported.
+_EARLY_VARIABLES = ("PYTHON", "LD_", "SSL_", "LANG", "LC_", "TZ", "TMPDIR", "MPL", "OPENBLAS")
 
 
 class ForkedProcess:
@@ -55,7 +55,7 @@ class ForkedProcess:
 
 class Launcher:
     def __init__(self, cache):
-        self._variables = _for_libraries(os.environ)
+        self._variables = _early_variables(os.environ)
         self._link, theirs = _link()
         with theirs:
             env = os.environ | {"MPLCONFIGDIR": str(cache)}
@@ -63,7 +63,7 @@ class Launcher:
 
     def suits(self, env):
         """A test that sets PYTHONPATH or LD_PRELOAD, say, needs a new interpreter."""
-        return _for_libraries(env) == self._variables
+        return _early_variables(env) == self._variables
 
     def start(self, command, streams, env, cwd):
         ours, theirs = _link()
@@ -81,8 +81,8 @@ def _link():
     return socket.socketpair(type=socket.SOCK_SEQPACKET)
 
 
-def _for_libraries(env):
-    return {name: value for name, value in env.items() if not name.startswith(_OWN_VARIABLES)}
+def _early_variables(env):
+    return {name: value for name, value in env.items() if name.startswith(_EARLY_VARIABLES)}
 
 
 def _fork_for_each_order():
