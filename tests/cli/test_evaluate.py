@@ -5,7 +5,7 @@ from sklearn import metrics
 
 from tests.support.daemon import verdictd
 from tests.support.labelled import labelled_rows, write_rows
-from verdictd.base.vocabulary import CLASSES
+from verdictd.training.dataset import STANDARD_CLASSES
 
 ROWS = [*labelled_rows(3, 300, 50), ("10.0.0.7/x.exe", "malware")]
 
@@ -21,7 +21,10 @@ def test_the_figures_are_those_of_the_verdicts_that_check_gives(tmp_path):
     for level, verdicts in (("block", ["BLOCK"]), ("warn", ["BLOCK", "WARN"])):
         predicted = [d["category"] if d["verdict"] in verdicts else "benign" for d in decisions]
         figures = found["levels"][level]
-        assert figures["confusion"] == metrics.confusion_matrix(actual, predicted, labels=CLASSES).tolist()
+        assert (
+            figures["confusion"]
+            == metrics.confusion_matrix(actual, predicted, labels=STANDARD_CLASSES).tolist()
+        )
         assert figures["macro_f1"] == pytest.approx(metrics.f1_score(actual, predicted, average="macro"))
         assert figures["always_benign_accuracy"] == pytest.approx(300 / 501)
     scores = [(d.get("scores") or {}).get("adult", 0) for d in decisions]

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.daemon import verdictd
 from tests.support.labelled import labelled_rows, small_model, write_rows
-from verdictd.base.vocabulary import CATEGORIES
+from verdictd.base.vocabulary import STANDARD_CATEGORIES
 
 
 @pytest.mark.parametrize("level", ["block", "warn"])
@@ -20,7 +20,7 @@ def test_the_yaml_is_a_policy_that_meets_the_goal(tmp_path, level):
 
     assert tuned("--max-fpr", "0.005")["good_sites_refused"]["value"] < 0.005
     classes = tuned("--min-recall", "0.8")["classes"]
-    assert all(classes[name]["recall"]["low"] >= 0.8 for name in CATEGORIES)
+    assert all(classes[name]["recall"]["low"] >= 0.8 for name in STANDARD_CATEGORIES)
 
 
 @pytest.mark.parametrize(

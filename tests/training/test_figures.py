@@ -4,10 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from verdictd.base.vocabulary import CLASSES
 from verdictd.quality.maths.intervals import binomial_interval
-from verdictd.training.calibration import Calibration
-from verdictd.training.figures import Figures, restated_precision, share
+from verdictd.training.dataset import STANDARD_CLASSES
+from verdictd.training.figures import Calibration, Figures, restated_precision, share
 
 
 @given(st.integers(0, 1000))
@@ -15,11 +14,12 @@ def test_figures_equal_scikit_learn(seed):
     chance = np.random.default_rng(seed)
     actual = np.append(np.arange(5), chance.integers(0, 5, 60)).astype(np.int8)
     predicted = np.where(chance.random(65) < 0.6, actual, chance.integers(0, 5, 65)).astype(np.int8)
-    found = Figures.of(actual, predicted, chance.integers(0, 30, 65), 0.01)
+    found = Figures.of(STANDARD_CLASSES, actual, predicted, chance.integers(0, 30, 65), 0.01)
     assert found.confusion == metrics.confusion_matrix(actual, predicted).tolist()
     assert found.weighted_f1 == pytest.approx(metrics.f1_score(actual, predicted, average="weighted"))
     ours = [
-        [c.precision.value, c.recall.value, c.f1.value, c.support] for c in map(found.classes.get, CLASSES)
+        [c.precision.value, c.recall.value, c.f1.value, c.support]
+        for c in map(found.classes.get, STANDARD_CLASSES)
     ]
     theirs = metrics.precision_recall_fscore_support(actual, predicted, average=None, zero_division=np.nan)
     np.testing.assert_allclose(ours, np.transpose(theirs))

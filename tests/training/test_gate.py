@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from verdictd.base.vocabulary import CATEGORIES
+from verdictd.base.vocabulary import STANDARD_CATEGORIES
 from verdictd.quality.maths.confusion import Confusion
 from verdictd.quality.maths.shadow import LabelComparison, ShadowEvidence, VerdictPair
 from verdictd.training.gate import latency_check, quality_checks, shadow_checks, shortfalls
 from verdictd.training.margins import Margins
 
-ACTIVE = Confusion(("benign", *CATEGORIES), np.diag([10_000.0, 800, 800, 800, 800]))
+ACTIVE = Confusion(("benign", *STANDARD_CATEGORIES), np.diag([10_000.0, 800, 800, 800, 800]))
 ACTIVE.cells[1:, 0] = 200
 
 
@@ -36,11 +36,13 @@ def failed(checks):
     ],
 )
 def test_only_a_change_past_its_margin_fails(candidate, names):
-    assert failed(quality_checks(ACTIVE, candidate, "block", CATEGORIES, Margins())) == names
+    assert failed(quality_checks(ACTIVE, candidate, "block", STANDARD_CATEGORIES, Margins())) == names
 
 
 def test_margins_are_configurable():
-    assert not failed(quality_checks(ACTIVE, moved(4, 4, 0, 50), "block", CATEGORIES, Margins(recall=0.05)))
+    assert not failed(
+        quality_checks(ACTIVE, moved(4, 4, 0, 50), "block", STANDARD_CATEGORIES, Margins(recall=0.05))
+    )
     assert latency_check(10, 16, Margins()).failed
     assert not latency_check(10, 16, Margins(latency=1)).failed
 

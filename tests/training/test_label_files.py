@@ -8,8 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from verdictd.base.errors import UserError
-from verdictd.base.vocabulary import LABELS
-from verdictd.training.label_files import read_labelled
+from verdictd.training.label_files import STANDARD_LABELS, read_labelled
 
 PLAIN = "url,label\nhttps://bücher.example/a,benign\nspins.example,gambling\n"
 ROWS = [("https://bücher.example/a", "benign"), ("spins.example", "gambling")]
@@ -51,7 +50,11 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, content):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (PLAIN + "a.example,spam\n", ":4: 'spam' is no label"),
+        (PLAIN + "a.example,1\n", ":4: '1' is no label; use one of benign, phishing"),
+        (PLAIN + "a.example,any\n", ":4: 'any' is no label"),
+        (PLAIN + "a.example,Phising\n", ":4: 'phising' is no label; did you mean 'phishing'"),
+        (PLAIN + "a.example,adlut\n", "did you mean 'adult'"),
+        (PLAIN + "a.example,legitimate\n", "did you mean 'benign'"),
         (PLAIN + "a.example\n", ":4: the label is missing"),
         (PLAIN + "not a url,benign\n", ":4: not a URL"),
         (PLAIN + '"a.example,benign\nb.example,benign\n', ":4: a quote is left open"),
@@ -75,6 +78,14 @@ def test_what_is_uncertain_is_refused_with_its_cause(tmp_path, content, message)
         read(tmp_path, content)
 
 
+@pytest.mark.parametrize("label", ["vaping", "gaming", "self-harm", "social media", "rätsel"])
+@pytest.mark.parametrize("form", ["url,label\na.example,{}", "a.example,{}", "n,url,label\n#1,a.example,{}"])
+def test_any_other_word_names_a_further_category(tmp_path, form, label):
+    assert [(row.text, row.label) for row in read(tmp_path, form.format(label.title()))] == [
+        ("a.example", label)
+    ]
+
+
 def test_rows_with_no_url_can_be_skipped(tmp_path):
     problems = []
     assert len(read(tmp_path, PLAIN + "not a url,benign\n", skipped=problems.append)) == 2
@@ -96,7 +107,7 @@ def test_optional_columns_and_line_numbers(tmp_path):
 
 
 @given(
-    rows=st.lists(st.tuples(st.text(",;|\"'#é =", max_size=8), st.sampled_from(LABELS)), max_size=5),
+    rows=st.lists(st.tuples(st.text(",;|\"'#é =", max_size=8), st.sampled_from(STANDARD_LABELS)), max_size=5),
     separator=st.sampled_from(",;\t|"),
     quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
 )
@@ -112,7 +123,7 @@ def test_what_a_csv_writer_wrote_is_read_back(tmp_path, rows, separator, quoting
 )
 def test_any_bytes_give_rows_or_one_message(tmp_path, start, rest):
     try:
-        assert all(row.label in LABELS for row in read(tmp_path, start + rest))
+        assert all(row.label.isprintable() for row in read(tmp_path, start + rest))
     except UserError as error:
         message = str(error)
     else:

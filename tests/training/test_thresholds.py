@@ -3,25 +3,26 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from verdictd.base.vocabulary import CATEGORIES, CLASSES
+from verdictd.base.vocabulary import STANDARD_CATEGORIES
 from verdictd.policy.profile import Profile, Treatment
 from verdictd.quality.maths.confusion import Confusion
+from verdictd.training.dataset import STANDARD_CLASSES
 from verdictd.training.thresholds import Sample, least_cost, precision_floor, recall_floor, search
 
-CURRENT = dict.fromkeys(CATEGORIES, 0.85)
+CURRENT = Profile()
 
 
 def sample(seed, rows=4000):
     chance = np.random.default_rng(seed)
     labels = chance.choice(5, rows, p=[0.6, 0.1, 0.1, 0.1, 0.1]).astype(np.int8)
     logits = chance.normal(3.5 * np.eye(5)[labels, 1:] - 2.5)
-    return Sample(labels, 1 / (1 + np.exp(-logits)), np.arange(rows))
+    return Sample(STANDARD_CLASSES, labels, 1 / (1 + np.exp(-logits)), np.arange(rows))
 
 
 def matrix(data, thresholds):
     profile = Profile(treatments={name: Treatment(block=at, warn=at) for name, at in thresholds.items()})
-    predicted = [CLASSES.index(profile.judge(row)[1] or "benign") for row in data.scores.tolist()]
-    return Confusion.of(CLASSES, data.labels, predicted)
+    predicted = [STANDARD_CLASSES.index(profile.judge(row)[1] or "benign") for row in data.scores.tolist()]
+    return Confusion.of(STANDARD_CLASSES, data.labels, predicted)
 
 
 def found(data, goal):
@@ -31,12 +32,12 @@ def found(data, goal):
 @pytest.mark.parametrize(("figure", "goal"), [("precision", precision_floor), ("recall", recall_floor)])
 def test_a_floor_holds_on_new_rows_without_much_to_spare(figure, goal):
     fresh = matrix(sample(1, 20_000), found(sample(0), goal(0.85)))
-    assert all(0.85 <= getattr(fresh.counts(name), figure) < 0.93 for name in CATEGORIES)
+    assert all(0.85 <= getattr(fresh.counts(name), figure) < 0.93 for name in STANDARD_CATEGORIES)
 
 
 def test_rare_harm_needs_a_higher_threshold_for_the_same_precision():
     as_is, weighted = (found(replace(sample(0), benign_weight=w), precision_floor(0.8)) for w in (1, 8))
-    assert all(weighted[name] > as_is[name] for name in CATEGORIES)
+    assert all(weighted[name] > as_is[name] for name in STANDARD_CATEGORIES)
 
 
 def test_no_single_move_lowers_the_cost():
@@ -47,7 +48,9 @@ def test_no_single_move_lowers_the_cost():
         return 5 * cells[0, 1:].sum() + cells[1:, 0].sum()
 
     best = found(data, least_cost(5))
-    assert cost(best) <= min(cost(best | {name: at}) for name in CATEGORIES for at in np.arange(0.1, 1, 0.1))
+    assert cost(best) <= min(
+        cost(best | {name: at}) for name in STANDARD_CATEGORIES for at in np.arange(0.1, 1, 0.1)
+    )
 
 
 @pytest.mark.parametrize("goal", [precision_floor(0.9), recall_floor(0.9), least_cost(2)])

@@ -1,4 +1,4 @@
-"""`verdictd check`."""
+"""`verdictd check` decides about URLs with no daemon."""
 
 import sys
 import time

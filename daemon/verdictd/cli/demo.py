@@ -1,4 +1,4 @@
-"""`verdictd demo`."""
+"""`verdictd demo` runs a daemon on made-up traffic."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory

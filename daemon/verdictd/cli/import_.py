@@ -1,4 +1,4 @@
-"""`verdictd import`."""
+"""`verdictd import` turns another filter's configuration into a policy."""
 
 import sys
 from pathlib import Path
@@ -18,11 +18,11 @@ def squidguard(
     ] = None,
 ) -> None:
     """Print the equivalent policy. What is left out or changes its meaning goes to standard error."""
-    from verdictd.base.text import printable
+    from verdictd.base.terminal import notice
     from verdictd.squidguard.importer import import_configuration
 
     policy, notes = import_configuration(file, dbhome)
     sys.stdout.buffer.write(policy.encode())
     sys.stdout.flush()
     for note in notes:
-        print(printable(note), file=sys.stderr)
+        notice(note)

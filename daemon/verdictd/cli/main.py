@@ -1,4 +1,4 @@
-"""The `verdictd` program. Imports only the command that was asked for, so that each starts quickly."""
+"""This is the `verdictd` program. It imports only the command asked for, so that each starts quickly."""
 
 import io
 import os
@@ -11,24 +11,10 @@ import typer
 from verdictd.base.errors import UserError
 from verdictd.base.text import printable
 
-#: Command name: its module in this package.
-COMMANDS = {
-    "serve": "serve",
-    "check": "check",
-    "policy": "policy",
-    "squid-helper": "squid_helper",
-    "import": "import_",
-    "feedback": "feedback",
-    "report": "report",
-    "train": "train",
-    "evaluate": "evaluate",
-    "tune": "tune",
-    "models": "models",
-    "tokens": "tokens",
-    "log": "log",
-    "state": "state",
-    "demo": "demo",
-}
+COMMANDS = (
+    *("serve", "check", "policy", "squid-helper", "import", "feedback", "report"),
+    *("train", "evaluate", "tune", "models", "tokens", "log", "state", "demo"),
+)
 
 
 def _show_version(asked: bool) -> None:
@@ -47,7 +33,8 @@ def build_app(names: list[str]) -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback()(_program)
     for name in names:
-        command = import_module(f"verdictd.cli.{COMMANDS[name]}").command
+        module = "import_" if name == "import" else name.replace("-", "_")
+        command = import_module(f"verdictd.cli.{module}").command
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:

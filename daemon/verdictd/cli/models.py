@@ -1,21 +1,140 @@
-"""`verdictd models`: the registry of models, and which of them serves."""
+"""`verdictd models` shows the registry of models, and changes which of them serves."""
 
+import math
+from dataclasses import astuple
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from verdictd.base.commands import actor, check_writable
 from verdictd.base.errors import UserError
 from verdictd.base.state_folder import StateFolder
-from verdictd.cli import model_comparison, model_listing
-from verdictd.cli.life_cycle import actor, check_writable, opened_registry
-from verdictd.cli.options import DatabaseOption, StateOption
+from verdictd.base.terminal import print_json
+from verdictd.cli.options import (
+    AuditOption,
+    DaemonsPolicyOption,
+    DatabaseOption,
+    FeedbackOption,
+    FilesArgument,
+    JsonOption,
+    ListsOption,
+    StateOption,
+    setting,
+)
+from verdictd.training.margins import Margins
 
 command = typer.Typer(no_args_is_help=True, help="List, compare, shadow, promote and roll back models.")
-command.command("list")(model_listing.list_models)
-command.command("show")(model_listing.show)
-command.command("compare")(model_comparison.compare)
-command.command("promote")(model_comparison.promote)
+
+_DEFAULT = Margins()
+
+
+def _margin(name: str, help: str) -> Any:
+    return setting(name, None, help, min=0, rich_help_panel="Margins")
+
+
+@command.command("list")
+def list_(json: JsonOption = False, state: StateOption = None, database: DatabaseOption = None) -> None:
+    """List every registered model with its latest figures, and how often each test set was looked at."""
+    from verdictd.features.models.listing import print_versions
+    from verdictd.features.models.releases import opened_registry
+
+    with opened_registry(StateFolder.at(state), database) as opened, opened.read() as connection:
+        print_versions(connection, json=json)
+
+
+@command.command()
+def show(
+    version: Annotated[str | None, typer.Argument(help="Default: the active model.")] = None,
+    json: JsonOption = False,
+    state: StateOption = None,
+    database: DatabaseOption = None,
+) -> None:
+    """Show one model: where it came from, each time that it was judged, its shadowing and its history."""
+    from verdictd.features.models.listing import print_version
+    from verdictd.features.models.releases import opened_registry
+
+    with opened_registry(StateFolder.at(state), database) as opened, opened.read() as connection:
+        print_version(connection, version, json=json)
+
+
+@command.command()
+def compare(
+    first: Annotated[str, typer.Argument(metavar="A", help="A model's file or version, or `active`.")],
+    second: Annotated[str, typer.Argument(metavar="B", help="The model to set beside it.")],
+    files: FilesArgument = None,
+    lists: ListsOption = None,
+    feedback: FeedbackOption = False,
+    include_audit: AuditOption = False,
+    policy: DaemonsPolicyOption = None,
+    json: JsonOption = False,
+    state: StateOption = None,
+    database: DatabaseOption = None,
+) -> None:
+    """Set two models side by side on the same labels. With none given, on all that the daemon stored."""
+    from verdictd.features.models.registry import resolve_model
+    from verdictd.features.models.releases import opened_registry
+    from verdictd.features.models.trials import Trials
+    from verdictd.features.offline.snapshot import thresholds_policy
+    from verdictd.model.artefact import load_model
+    from verdictd.training.comparison import print_comparison
+    from verdictd.training.inputs import LabelSources
+
+    folder, sources = StateFolder.at(state), LabelSources(files, lists, feedback, include_audit)
+    with opened_registry(folder, database):
+        choices = (None if name == "active" else name for name in (first, second))
+        models = [load_model(resolve_model(folder, database, choice)) for choice in choices]
+    found = Trials(sources, thresholds_policy(policy, folder), folder, database).compare(
+        "compare", models, _DEFAULT
+    )
+    if json:
+        print_json(found.figures())
+        return
+    print_comparison(found)
+    if found.shortfalls:
+        print(f"The labels are too few to tell: {'; '.join(found.shortfalls)}.")
+
+
+@command.command()
+def promote(
+    model: Annotated[str, typer.Argument(metavar="FILE|VERSION", help="The candidate.")],
+    files: FilesArgument = None,
+    lists: ListsOption = None,
+    feedback: FeedbackOption = False,
+    include_audit: AuditOption = False,
+    policy: DaemonsPolicyOption = None,
+    override: Annotated[
+        str | None,
+        typer.Option(metavar="REASON", help="Promote despite a refusal. The history keeps the reason."),
+    ] = None,
+    precision: Annotated[
+        float, _margin("max-precision-drop", "Overall or in a category.")
+    ] = _DEFAULT.precision,
+    recall: Annotated[float, _margin("max-recall-drop", "Overall or in a category.")] = _DEFAULT.recall,
+    fpr: Annotated[float, _margin("max-fpr-rise", "Of good URLs blocked.")] = _DEFAULT.false_positives,
+    warnings: Annotated[
+        float, _margin("max-warn-rise", "Of those warned or blocked.")
+    ] = _DEFAULT.false_warnings,
+    traffic: Annotated[float, _margin("max-newly-blocked", "Of shadowed traffic.")] = _DEFAULT.newly_blocked,
+    latency: Annotated[float, _margin("max-latency-rise", "0.5 is half as long again.")] = _DEFAULT.latency,
+    good: Annotated[int, _margin("min-good-sites", "Labelled benign.")] = _DEFAULT.good_sites,
+    harmful: Annotated[int, _margin("min-harmful-sites", "In all categories.")] = _DEFAULT.harmful_sites,
+    each: Annotated[int, _margin("min-category-sites", "In each category.")] = _DEFAULT.sites_per_category,
+    state: StateOption = None,
+    database: DatabaseOption = None,
+) -> None:
+    """Make a candidate the active model, if it is no worse. With no labels given, on all that are stored."""
+    from verdictd.features.models.trials import Trials
+    from verdictd.features.offline.snapshot import thresholds_policy
+    from verdictd.training.inputs import LabelSources
+
+    margins = Margins(precision, recall, fpr, warnings, traffic, latency, good, harmful, each)
+    if any(map(math.isnan, astuple(margins))):
+        raise UserError("a margin must be a number")
+    if override is not None and (not override.strip() or override.startswith("--")):
+        raise UserError("--override needs a reason, which the history keeps")
+    folder, sources = StateFolder.at(state), LabelSources(files, lists, feedback, include_audit)
+    Trials(sources, thresholds_policy(policy, folder), folder, database).promote(model, margins, override)
 
 
 @command.command()
@@ -25,7 +144,7 @@ def rollback(
     database: DatabaseOption = None,
 ) -> None:
     """Go back to the model that was active before the latest promotion."""
-    from verdictd.features.models.releases import roll_back
+    from verdictd.features.models.releases import opened_registry, roll_back
 
     folder = StateFolder.at(state)
     with opened_registry(folder, database) as opened:
@@ -42,6 +161,7 @@ def shadow(
 ) -> None:
     """Have the daemon score live traffic with a candidate too. No verdict changes."""
     from verdictd.features.models import registry, releases
+    from verdictd.features.models.releases import opened_registry
 
     if stop == bool(model):
         raise UserError("name the model to shadow with, or give --stop")
@@ -51,7 +171,7 @@ def shadow(
             stopped = releases.stop_shadow(opened, actor())
             print(f"Model {stopped} no longer shadows." if stopped else "No model was shadowing.")
             return
-        version = registry.registered(opened, model, actor())
+        version = registry.version_for(opened, model, actor())
         releases.start_shadow(opened, folder, version, actor())
     print(f"Model {version} now shadows live traffic. To see what it finds: verdictd models show {version}")
 
@@ -64,6 +184,7 @@ def add(
 ) -> None:
     """Register a model file as a candidate."""
     from verdictd.features.models.registry import register
+    from verdictd.features.models.releases import opened_registry
 
     with opened_registry(StateFolder.at(state), database) as opened:
         print(f"Model {register(opened, file, 'file', actor())} is registered.")
@@ -74,6 +195,7 @@ def export(version: str, file: Path, state: StateOption = None, database: Databa
     """Write a registered model to a file, to take it to another deployment."""
     from verdictd.base.files import replacing
     from verdictd.features.models import registry
+    from verdictd.features.models.releases import opened_registry
 
     check_writable(file)
     folder = StateFolder.at(state)

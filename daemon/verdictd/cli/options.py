@@ -1,42 +1,52 @@
-"""Options that several commands share, so that each has one name, variable and help text."""
+"""Several commands share these options, so that each has one name, variable and help text."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+
+from verdictd.base.errors import UserError
 
 DEFAULT_LISTEN = "127.0.0.1:8470"
 DEFAULT_DAEMON = f"http://{DEFAULT_LISTEN}"
 
-PolicyOption = Annotated[
-    Path | None,
-    typer.Option("--policy", envvar="VERDICTD_POLICY", metavar="FILE", help="Default: the built-in policy."),
-]
+
+def setting(name: str, metavar: str | None, help: str, **more: Any) -> Any:
+    """Returns an option that is also a variable: `--log-days` is VERDICTD_LOG_DAYS."""
+    variable = "VERDICTD_" + name.upper().replace("-", "_")
+    return typer.Option(f"--{name}", envvar=variable, metavar=metavar, help=help, **more)
+
+
+PolicyOption = Annotated[Path | None, setting("policy", "FILE", "Default: the built-in policy.")]
 StatePolicyOption = Annotated[
     Path | None,
-    typer.Option(
-        "--policy",
-        envvar="VERDICTD_POLICY",
-        metavar="FILE",
-        help="Default: that of the daemon whose --state is named, or else the built-in policy.",
+    setting(
+        "policy", "FILE", "Default: that of the daemon whose --state is named, or else the built-in policy."
     ),
 ]
-StateOption = Annotated[
-    Path | None,
-    typer.Option("--state", envvar="VERDICTD_STATE", metavar="DIR", help="Default: ~/.local/state/verdictd."),
+DaemonsPolicyOption = Annotated[
+    Path | None, setting("policy", "FILE", "Default: the one that the daemon last loaded.")
 ]
-ModelOption = Annotated[
-    str | None,
-    typer.Option(
-        "--model", envvar="VERDICTD_MODEL", metavar="FILE|VERSION", help="Default: the active model."
-    ),
+StateOption = Annotated[Path | None, setting("state", "DIR", "Default: ~/.local/state/verdictd.")]
+ModelOption = Annotated[str | None, setting("model", "FILE|VERSION", "Default: the active model.")]
+DatabaseOption = Annotated[str | None, setting("database", "URL", "Default: SQLite in the state folder.")]
+DaemonOption = Annotated[str, setting("daemon", "URL", "Where the daemon listens.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+FilesArgument = Annotated[
+    list[Path] | None,
+    typer.Argument(metavar="[FILE]...", help="Labelled URLs: CSV, TSV or JSON Lines, plain or gzipped."),
 ]
-DatabaseOption = Annotated[
-    str | None,
-    typer.Option(
-        "--database", envvar="VERDICTD_DATABASE", metavar="URL", help="Default: SQLite in the state folder."
-    ),
+ListsOption = Annotated[
+    list[str] | None,
+    typer.Option("--list", metavar="CLASS=FILE", help="A plain list, all of one class. May be repeated."),
 ]
-DaemonOption = Annotated[
-    str, typer.Option("--daemon", envvar="VERDICTD_DAEMON", metavar="URL", help="Where the daemon listens.")
+FeedbackOption = Annotated[bool, typer.Option("--feedback", help="Use the labels that the daemon stored.")]
+AuditOption = Annotated[
+    bool, typer.Option("--include-audit", help="Use the stored labels, with those of the audit sample too.")
 ]
+
+
+def check_share(option: str, value: float | None) -> None:
+    if value is not None and not 0 < value < 1:
+        raise UserError(f"{option} must lie between 0 and 1: write 0.01 for one in a hundred")

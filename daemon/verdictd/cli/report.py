@@ -1,4 +1,4 @@
-"""`verdictd report`: a period's quality as HTML and CSV, straight from the database."""
+"""`verdictd report` writes a period's quality as HTML and CSV, straight from the database."""
 
 import time
 from pathlib import Path
@@ -11,7 +11,7 @@ from verdictd.base.state_folder import StateFolder
 from verdictd.cli.options import DatabaseOption, StateOption
 
 _DEFAULT_DAYS = 30
-#: Unix time of 1970 and of 2500. With the period before, all then fits a `datetime`.
+#: These are the Unix times of 1970 and of 2500. With the period before, all then fits a `datetime`.
 _EARLIEST, _LATEST = 0, 16_725_225_600
 
 
@@ -44,10 +44,10 @@ def command(
         raise UserError("--from must be before --to")
     if start < _EARLIEST - 86_400 or end > _LATEST:
         raise UserError("--from and --to must lie between the years 1970 and 2500")
-    folder = StateFolder.at(state)
-    if database is None and not folder.database.exists():
-        raise UserError(f"{folder.root} holds no database; name the daemon's --state or --database")
-    with Database.opened(folder, database) as opened, opened.read() as connection:
+    with (
+        Database.opened(StateFolder.at(state), database, create=False) as opened,
+        opened.read() as connection,
+    ):
         # Labels are counted by the minute: one that the period touches is in it.
         report = Report.read(connection, start - start % 60, end + -end % 60, zone)
     if out.is_dir() or out.suffix.lower() not in (".html", ".htm"):

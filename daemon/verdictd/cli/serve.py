@@ -1,41 +1,41 @@
-"""`verdictd serve`."""
+"""`verdictd serve` runs the daemon."""
 
 import os
 import signal
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-import typer
-
-from verdictd.cli.options import DEFAULT_LISTEN, DatabaseOption, ModelOption, PolicyOption, StateOption
-
-
-def _option(name: str, metavar: str, text: str, **limits: Any) -> Any:
-    variable = "VERDICTD_" + name.upper().replace("-", "_")
-    return typer.Option(f"--{name}", envvar=variable, metavar=metavar, help=text, **limits)
+from verdictd.cli.options import (
+    DEFAULT_LISTEN,
+    DatabaseOption,
+    ModelOption,
+    PolicyOption,
+    StateOption,
+    setting,
+)
 
 
 def command(
     policy: PolicyOption = None,
     state: StateOption = None,
     model: ModelOption = None,
-    listen: Annotated[str, _option("listen", "HOST:PORT", "For proxies and operators.")] = DEFAULT_LISTEN,
-    pages_listen: Annotated[str | None, _option("pages-listen", "HOST:PORT", "For filtered users.")] = None,
+    listen: Annotated[str, setting("listen", "HOST:PORT", "For proxies and operators.")] = DEFAULT_LISTEN,
+    pages_listen: Annotated[str | None, setting("pages-listen", "HOST:PORT", "For filtered users.")] = None,
     pages_url: Annotated[
-        str | None, _option("pages-url", "URL", "The pages, as browsers reach them.")
+        str | None, setting("pages-url", "URL", "The pages, as browsers reach them.")
     ] = None,
     templates: Annotated[
-        Path | None, _option("templates", "DIR", "Replaces page templates.", exists=True, file_okay=False)
+        Path | None, setting("templates", "DIR", "Replaces page templates.", exists=True, file_okay=False)
     ] = None,
-    allow_from: Annotated[list[str] | None, _option("allow-from", "CIDR", "Answer these peers too.")] = None,
+    allow_from: Annotated[list[str] | None, setting("allow-from", "CIDR", "Answer these peers too.")] = None,
     console_host: Annotated[
-        list[str] | None, _option("console-host", "NAME", "A host name that leads to the console.")
+        list[str] | None, setting("console-host", "NAME", "A host name that leads to the console.")
     ] = None,
-    workers: Annotated[int, _option("workers", "N", "Processes that decide.", min=1, max=256)] = 1,
+    workers: Annotated[int, setting("workers", "N", "Processes that decide.", min=1, max=256)] = 1,
     database: DatabaseOption = None,
-    log_days: Annotated[float, _option("log-days", "DAYS", "Keep the log this long.", min=0, max=3650)] = 30,
+    log_days: Annotated[float, setting("log-days", "DAYS", "Keep the log this long.", min=0, max=3650)] = 30,
     log_rows: Annotated[
-        int, _option("log-rows", "N", "Keep at most this many rows of the log.", min=1)
+        int, setting("log-rows", "N", "Keep at most this many rows of the log.", min=1)
     ] = 5_000_000,
 ) -> None:
     """Run the daemon."""

@@ -1,4 +1,4 @@
-"""`verdictd squid-helper`."""
+"""`verdictd squid-helper` passes Squid's questions to a daemon."""
 
 from enum import StrEnum
 from typing import Annotated

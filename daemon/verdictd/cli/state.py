@@ -1,4 +1,4 @@
-"""`verdictd state`."""
+"""`verdictd state` backs up, restores and moves what a daemon has stored."""
 
 import sys
 from contextlib import closing

@@ -1,22 +1,24 @@
-"""`verdictd tokens`: named tokens and their roles. A new token is all that goes to standard output."""
+"""`verdictd tokens` manages named tokens. A new token is all that goes to standard output."""
 
 import os
 from typing import Annotated
 
 import typer
 
+from verdictd.base.commands import actor, let_daemons_catch_up
 from verdictd.base.errors import UserError
 from verdictd.base.state_folder import StateFolder
 from verdictd.base.terminal import notice, print_table
-from verdictd.cli.life_cycle import actor
-from verdictd.cli.options import DatabaseOption, StateOption
-from verdictd.cli.stored import existing_database, let_daemons_catch_up
+from verdictd.cli.options import (
+    DatabaseOption,
+    StateOption,
+)
 
 command = typer.Typer(
     no_args_is_help=True, help="Make, rotate and revoke tokens for the API and the console."
 )
 
-Name = Annotated[str, typer.Argument(metavar="NAME", help="What the history calls its holder.")]
+NameArgument = Annotated[str, typer.Argument(metavar="NAME", help="What the history calls its holder.")]
 
 _ROLES = "viewer (figures), labeller (and labels), helpdesk (and lifts blocks) or admin (and sees clients)."
 _ENDED = "The old token and its console sessions have ended."
@@ -24,7 +26,7 @@ _ENDED = "The old token and its console sessions have ended."
 
 @command.command()
 def create(
-    name: Name,
+    name: NameArgument,
     role: Annotated[str, typer.Option("--role", metavar="ROLE", help=_ROLES)],
     state: StateOption = None,
     database: DatabaseOption = None,
@@ -45,19 +47,24 @@ def list_(state: StateOption = None, database: DatabaseOption = None) -> None:
     """Show each token's name and role."""
     from verdictd.features.tokens.table import OWNER, list_tokens
     from verdictd.policy.times import format_moment
+    from verdictd.store.database import Database
 
-    with existing_database(state, database) as opened, opened.read() as connection:
+    with (
+        Database.opened(StateFolder.at(state), database, create=False) as opened,
+        opened.read() as connection,
+    ):
         rows = [(name, role, format_moment(at)) for name, role, at in list_tokens(connection)]
     print_table("Tokens", ("Name", "Role", "Made"), [(*OWNER, "the daemon's own"), *rows], "<<<")
 
 
 @command.command()
-def rotate(name: Name, state: StateOption = None, database: DatabaseOption = None) -> None:
+def rotate(name: NameArgument, state: StateOption = None, database: DatabaseOption = None) -> None:
     """Replace a token, and print the new one. `owner` is the one in the state folder."""
     from verdictd.features.tokens.table import OWNER, renew_own_token, rotate_token
+    from verdictd.store.database import Database
     from verdictd.store.history import record_change
 
-    with existing_database(state, database) as opened:
+    with Database.opened(StateFolder.at(state), database, create=False) as opened:
         if name.lower() != OWNER.name:
             token = rotate_token(opened, name, actor())
         elif os.environ.get("VERDICTD_TOKEN", "").strip() or not StateFolder.at(state).token.exists():
@@ -72,13 +79,14 @@ def rotate(name: Name, state: StateOption = None, database: DatabaseOption = Non
 
 
 @command.command()
-def revoke(name: Name, state: StateOption = None, database: DatabaseOption = None) -> None:
+def revoke(name: NameArgument, state: StateOption = None, database: DatabaseOption = None) -> None:
     """End a token for good."""
     from verdictd.features.tokens.table import OWNER, revoke_token
+    from verdictd.store.database import Database
 
     if name.lower() == OWNER.name:
         raise UserError("the owner's token can't be revoked; `verdictd tokens rotate owner` replaces it")
-    with existing_database(state, database) as opened:
+    with Database.opened(StateFolder.at(state), database, create=False) as opened:
         revoke_token(opened, name, actor())
     let_daemons_catch_up()
     notice(_ENDED)

@@ -1,4 +1,4 @@
-"""`verdictd tune`: find thresholds that meet a goal, and print them as policy YAML."""
+"""`verdictd tune` finds thresholds that meet a goal, and prints them as policy YAML."""
 
 import math
 from enum import StrEnum
@@ -8,15 +8,22 @@ import typer
 
 from verdictd.base.errors import UserError
 from verdictd.base.state_folder import StateFolder
-from verdictd.base.terminal import notice
-from verdictd.cli.labelled_data import AuditOption, FeedbackOption, FilesArgument, LabelSources, ListsOption
-from verdictd.cli.life_cycle import OwnPolicyOption, check_share, count_looks, judge_sources, operators_policy
-from verdictd.cli.options import DatabaseOption, ModelOption, StateOption
+from verdictd.cli.options import (
+    AuditOption,
+    DaemonsPolicyOption,
+    DatabaseOption,
+    FeedbackOption,
+    FilesArgument,
+    ListsOption,
+    ModelOption,
+    StateOption,
+    check_share,
+)
 
 _GOALS = "Goal (give one)"
 
 
-class Threshold(StrEnum):
+class ThresholdName(StrEnum):
     BLOCK = "block"
     WARN = "warn"
 
@@ -51,15 +58,17 @@ def command(
         float | None,
         typer.Option(help="Weight the labels as if this share were harmful. Default: as they are."),
     ] = None,
-    level: Annotated[Threshold, typer.Option(help="Which threshold to find.")] = Threshold.BLOCK,
+    level: Annotated[ThresholdName, typer.Option(help="Which threshold to find.")] = ThresholdName.BLOCK,
     model: ModelOption = None,
-    policy: OwnPolicyOption = None,
+    policy: DaemonsPolicyOption = None,
     state: StateOption = None,
     database: DatabaseOption = None,
 ) -> None:
     """Find each category's threshold for a goal, and print it as policy YAML."""
-    from verdictd.training.judging import scoring_microseconds
-    from verdictd.training.tuning import Request, policy_yaml, tune
+    from verdictd.features.models.trials import Trials
+    from verdictd.features.offline.snapshot import thresholds_policy
+    from verdictd.training.inputs import LabelSources
+    from verdictd.training.tuning import TuningGoal, print_thresholds
 
     if [min_precision, min_recall, cost_ratio, max_fpr].count(None) != 3:
         raise UserError("give one goal: --min-precision, --min-recall, --cost-ratio or --max-fpr")
@@ -70,21 +79,8 @@ def command(
         raise UserError("--cost-ratio must be a number above 0")
 
     folder, sources = StateFolder.at(state), LabelSources(files, lists, feedback, include_audit)
-    judged = judge_sources(sources, model, operators_policy(policy, folder), folder, database)
-    request = Request(
-        level.value, min_precision, min_recall, cost_ratio, max_fpr, each, any_category, harm_share
-    )
-    findings = tune(judged, request)
-    card = judged.scorecard(sources.name, *scoring_microseconds([judged.snapshot.model], judged.data))
-    count_looks(folder, database, "tune", [card])
-
-    problems: dict[str, list[str]] = {}
-    for name, finding in findings.items():
-        if finding.threshold is None:
-            problems.setdefault(finding.problem, []).append(name)
-    lines = [f"{', '.join(names)}: {problem}" for problem, names in problems.items()]
-    if all(finding.threshold is None for finding in findings.values()):
-        raise UserError("\n".join(f"no threshold for {line}" for line in lines))
-    print(policy_yaml(judged, request, findings))
-    for line in lines:
-        notice(f"No threshold for {line}")
+    trials = Trials(sources, thresholds_policy(policy, folder), folder, database)
+    judged = trials.judge(model)
+    trials.record("tune", judged.scorecard(sources.name))
+    goals = min_precision, min_recall, cost_ratio, max_fpr
+    print_thresholds(judged, TuningGoal(level.value, *goals, each, any_category, harm_share))

@@ -1,1 +1,1 @@
-"""Fitting and judging models. Needs the `train` extra; serving never imports it."""
+"""This part reads labels, and fits and judges models. Only fitting and plots need the `train` extra."""

@@ -1,4 +1,4 @@
-"""Thresholds that keep the false-positive rate under a ceiling, with 95% confidence (Neyman-Pearson).
+"""Finds thresholds that keep the false-positive rate under a ceiling, with 95% confidence (Neyman-Pearson).
 
 If a threshold lies just above the k-th highest of n good sites' scores, the share of all good sites above
 it follows Beta(k, n + 1 - k), whatever the scores' distribution. Taking those k in turns by several
@@ -10,7 +10,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from verdictd.base.vocabulary import CATEGORIES
 from verdictd.training.thresholds import GRID, Finding, Sample, too_few_labels
 
 _RISK = 0.05
@@ -21,7 +20,7 @@ def sites_needed(ceiling: float) -> int:
 
 
 def blocks_allowed(sites: int, ceiling: float) -> int:
-    """The largest k for which P(Binomial(sites, ceiling) < k) is at most 5%."""
+    """Returns the largest k for which P(Binomial(sites, ceiling) < k) is at most 5%."""
     errors = np.arange(1, sites + 1)
     steps = np.log((sites - errors + 1) / errors) + math.log(ceiling / (1 - ceiling))
     masses = np.exp(sites * math.log1p(-ceiling) + np.append(0, steps.cumsum()))
@@ -30,10 +29,10 @@ def blocks_allowed(sites: int, ceiling: float) -> int:
 
 def under_ceiling(sample: Sample, ceiling: float, categories: Sequence[str]) -> dict[str, Finding]:
     """The ceiling holds for these categories together. A site counts if any of its good rows is refused."""
-    good = sample.labels == 0
+    good, columns = sample.rows_of("benign"), [sample.classes.index(name) - 1 for name in categories]
     sites, places = np.unique(sample.sites[good], return_inverse=True)
     scores = np.zeros((len(sites), len(categories)))
-    np.maximum.at(scores, places, sample.scores[good][:, [CATEGORIES.index(name) for name in categories]])
+    np.maximum.at(scores, places, sample.scores[good][:, columns])
     blocks = blocks_allowed(len(sites), ceiling)
     if not blocks:
         return dict.fromkeys(categories, too_few_labels("benign", len(sites), sites_needed(ceiling)))

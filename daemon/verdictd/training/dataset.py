@@ -1,4 +1,4 @@
-"""Labelled URLs held in memory, column by column, for fitting and for judging."""
+"""A data set holds labelled URLs in memory, column by column, for fitting and for judging."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -11,11 +11,13 @@ import xxhash
 from numpy.typing import NDArray
 
 from verdictd.base.errors import UserError
-from verdictd.base.vocabulary import CATEGORIES
+from verdictd.base.vocabulary import STANDARD_CATEGORIES
 from verdictd.urls.canonical import Url, parse_url, site_of
 
-#: The source of rows that a model wrote or labelled. They may be trained on, and count in no figure.
+#: Rows of this source were written or labelled by a model. They are trained on, and count in no figure.
 MODEL_LABELLED = "model-labelled"
+STANDARD_CLASSES = ("benign", *STANDARD_CATEGORIES)
+_MAX_CLASSES = 100
 
 
 class TooFewLabelsError(UserError):
@@ -24,8 +26,10 @@ class TooFewLabelsError(UserError):
 
 def classes_for(labels: Iterable[str]) -> tuple[str, ...]:
     """Returns "benign", the standard categories, and then any further ones of these labels, sorted."""
-    standard = ("benign", *CATEGORIES)
-    return (*standard, *sorted(set(labels) - set(standard)))
+    classes = (*STANDARD_CLASSES, *sorted(set(labels) - set(STANDARD_CLASSES)))
+    if len(classes) > _MAX_CLASSES:
+        raise UserError(f"the data has {len(classes):,} different labels, and the limit is {_MAX_CLASSES}")
+    return classes
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +76,7 @@ class Dataset:
         return len(self.urls)
 
     def take(self, indices: Sequence[int] | NDArray[Any]) -> Self:
-        """The rows at these positions, or those where a mask is true."""
+        """Returns the rows at these positions, or those where a mask is true."""
         chosen = np.asarray(indices)
         chosen = np.flatnonzero(chosen) if chosen.dtype == bool else chosen.astype(np.intp)
         rows = chosen.tolist()
@@ -99,16 +103,20 @@ class Dataset:
 
     @property
     def counts(self) -> dict[str, int]:
-        """How many rows each class has."""
+        """Returns how many rows each class has."""
         counts = np.bincount(self.labels, minlength=len(self.classes))
         return dict(zip(self.classes, counts.tolist(), strict=True))
+
+    @property
+    def is_model_labelled(self) -> NDArray[np.bool_]:
+        return np.array([source == MODEL_LABELLED for source in self.sources], bool)
 
     def site_count(self, label: str) -> int:
         return len(np.unique(self.site_numbers[self.labels == self.classes.index(label)]))
 
     @cached_property
     def keys(self) -> NDArray[np.uint64]:
-        """A hash of what a model reads of each row. The registry stores these, so it must never change."""
+        """Hashes what a model reads of each row. The registry stores these, so they must never change."""
         texts = ((url.host + url.path).encode(errors="surrogateescape") for url in self.urls)
         return np.fromiter(map(xxhash.xxh3_64_intdigest, texts), np.uint64, len(self))
 
@@ -118,12 +126,12 @@ class Dataset:
         classes = classes_for(name for name, rows in self.counts.items() if rows)
         labels = self._labels_among(classes)
         order = np.lexsort((labels, self.keys))
-        further = " ".join(classes[len(classes_for([])) :])
+        further = " ".join(classes[len(STANDARD_CLASSES) :])
         content = self.keys[order].astype("<u8").tobytes() + labels[order].tobytes() + further.encode()
         return hashlib.sha256(content).hexdigest()[:16]
 
     @cached_property
     def site_numbers(self) -> NDArray[np.intp]:
-        """Each row's site as a small number."""
+        """Returns each row's site as a small number."""
         numbers: dict[str, int] = {}
         return np.array([numbers.setdefault(site, len(numbers)) for site in self.sites], np.intp)

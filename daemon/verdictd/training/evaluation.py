@@ -1,4 +1,4 @@
-"""Everything that `verdictd evaluate` finds, as one value. Its fields are the keys of the JSON."""
+"""An evaluation holds all that `verdictd evaluate` finds. Its fields are the keys of the JSON."""
 
 import time
 from collections.abc import Iterator
@@ -9,15 +9,14 @@ from typing import Self
 import numpy as np
 import orjson
 
-from verdictd.base.vocabulary import CATEGORIES, CLASSES, VERDICTS
+from verdictd.base.vocabulary import VERDICTS
 from verdictd.engine.deciding import decide_top_level
 from verdictd.model.scorer import ModelInfo
 from verdictd.quality.maths.confusion import ANY, members
 from verdictd.quality.maths.curves import Curve
 from verdictd.quality.maths.intervals import Estimate
-from verdictd.training.calibration import Calibration
 from verdictd.training.dataset import Dataset
-from verdictd.training.figures import Figures, Mask, share
+from verdictd.training.figures import Calibration, Figures, Mask, share
 from verdictd.training.judging import (
     BATCH,
     LEVELS,
@@ -28,7 +27,7 @@ from verdictd.training.judging import (
     text_of,
 )
 
-WORST_SHOWN = 15
+_WORST_SHOWN = 15
 _POPULAR_RANK = 20_000
 _MAX_SOURCES = 100
 _MAX_URL_SHOWN = 200
@@ -44,7 +43,7 @@ class DataSummary:
 
 
 @dataclass(frozen=True)
-class Curves:
+class CurvePoints:
     roc_auc: float
     average_precision: float
     thresholds: list[float]
@@ -61,7 +60,7 @@ class Curves:
 
 @dataclass(frozen=True)
 class Latency:
-    """In microseconds a URL. The engine's figures include parsing, and no HTTP."""
+    """These are microseconds a URL. The engine's figures include parsing, and no HTTP."""
 
     model_batched: float
     engine_batched: float
@@ -86,7 +85,6 @@ class Slice:
     name: str
     benign: int
     harmful: int
-    #: By level.
     false_positive_rate: dict[Level, Estimate]
     caught: dict[Level, Estimate]
 
@@ -118,12 +116,12 @@ class Evaluation:
     model: str
     model_info: ModelInfo
     data: DataSummary
-    #: Of the categories that are switched on.
+    #: Only the categories that are switched on are here.
     thresholds: dict[str, dict[Level, float]]
     harm_share: float
     levels: dict[Level, Figures]
     #: Each category's own score against all other labels; for `any`, the highest score against benign.
-    curves: dict[str, Curves]
+    curves: dict[str, CurvePoints]
     calibration: Calibration
     latency: Latency
     slices: list[Slice]
@@ -139,7 +137,7 @@ class Evaluation:
 def evaluate(judged: Judged, data_name: str, harm_share: float) -> Evaluation:
     data, model, treatments = judged.data, judged.snapshot.model, judged.profile.treatments
     sites, harmful, allowed = data.site_numbers, data.labels > 0, judged.verdicts == 0
-    scores = {name: judged.scores[:, CATEGORIES.index(name)] for name in judged.enabled}
+    scores = {name: judged.scores_of(name) for name in judged.enabled}
     batches = (data.urls[start : start + BATCH] for start in range(0, len(data), BATCH))
     probabilities = np.concatenate([model.probabilities(batch).max(1) for batch in batches])
     local = np.array([url.is_local for url in data.urls])
@@ -155,10 +153,11 @@ def evaluate(judged: Judged, data_name: str, harm_share: float) -> Evaluation:
         },
         harm_share=harm_share,
         levels={
-            level: Figures.of(data.labels, judged.predicted(level), sites, harm_share) for level in LEVELS
+            level: Figures.of(data.classes, data.labels, judged.predicted(level), sites, harm_share)
+            for level in LEVELS
         },
         curves={
-            name: Curves.of(Curve.of(members(CLASSES, name)[data.labels], values))
+            name: CurvePoints.of(Curve.of(members(data.classes, name)[data.labels], values))
             for name, values in (scores | {ANY: judged.top_scores}).items()
         },
         calibration=Calibration.of(harmful, probabilities, judged.top_scores, sites),
@@ -179,7 +178,7 @@ def _kinds(data: Dataset) -> Iterator[tuple[str, Mask]]:
 
 
 def _sources(data: Dataset) -> Iterator[tuple[str, Mask]]:
-    """The largest first."""
+    """Yields the largest first."""
     numbers: dict[str, int] = {}
     places = np.array([numbers.setdefault(source, len(numbers)) for source in data.sources])
     sizes = np.bincount(places)
@@ -188,18 +187,18 @@ def _sources(data: Dataset) -> Iterator[tuple[str, Mask]]:
 
 
 def _worst(judged: Judged, wrong: Mask, sign: int) -> list[Mistake]:
-    """The most confident mistakes, one to a site."""
+    """Returns the most confident mistakes, one to a site."""
     data, rows = judged.data, np.flatnonzero(wrong)
     rows = rows[np.argsort(sign * judged.top_scores[rows], kind="stable")]
     firsts = np.sort(np.unique(data.site_numbers[rows], return_index=True)[1])
     return [
         Mistake(
             url=data.urls[row].redacted.partition("://")[2].removesuffix("/")[:_MAX_URL_SHOWN],
-            label=CLASSES[data.labels[row]],
+            label=data.classes[data.labels[row]],
             verdict=VERDICTS[judged.verdicts[row]],
-            category=max(judged.enabled, key=lambda name: judged.scores[row, CATEGORIES.index(name)]),
+            category=max(judged.enabled, key=lambda name: judged.scores_of(name)[row]),
             score=float(judged.top_scores[row]),
             source=data.sources[row],
         )
-        for row in rows[firsts[:WORST_SHOWN]].tolist()
+        for row in rows[firsts[:_WORST_SHOWN]].tolist()
     ]

@@ -1,26 +1,29 @@
-"""Ratios with their intervals, from actual and predicted classes.
+"""Works out ratios with their intervals, and calibration, from what a model said of labelled rows.
 
 Rows of one site are right or wrong together, so an interval counts them for as much as they are worth.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from verdictd.base.vocabulary import CATEGORIES, CLASSES
 from verdictd.quality.maths.confusion import ANY, Confusion, members, ratio
 from verdictd.quality.maths.intervals import Estimate, binomial_interval
 
 Mask = NDArray[np.bool_]
 #: A small number for each row's site.
 Sites = NDArray[np.intp]
+Labels = NDArray[np.int8]
+
+_BINS = 10
 
 
 def share(hits: Mask, among: Mask, sites: Sites) -> Estimate:
-    """Wilson's interval at Kish's effective number of rows: each site is all right or all wrong."""
+    """Uses Wilson's interval at Kish's effective number of rows: each site is all right or all wrong."""
     sizes = np.bincount(sites[among])
     rows = int(sizes.sum())
     if not rows:
@@ -30,14 +33,14 @@ def share(hits: Mask, among: Mask, sites: Sites) -> Estimate:
 
 
 def restated_precision(recall: float, false_positive_rate: float, harm_share: float) -> float:
-    """The precision in traffic of which that share is harmful."""
+    """Returns the precision in traffic of which that share is harmful."""
     caught = recall * harm_share
     return ratio(caught, caught + false_positive_rate * (1 - harm_share))
 
 
 @dataclass(frozen=True)
 class ClassFigures:
-    """One class against all others. Strict: a harmful row refused under another category is a miss."""
+    """These set one class against all others. A harmful row refused under another category is a miss."""
 
     support: int
     precision: Estimate
@@ -62,7 +65,7 @@ class ClassFigures:
 
 @dataclass(frozen=True)
 class Figures:
-    """All that follows from the verdicts at one level."""
+    """These follow from the verdicts at one level."""
 
     accuracy: float
     always_benign_accuracy: float
@@ -74,23 +77,23 @@ class Figures:
     #: Of the sites with benign rows, the share with any of those refused.
     good_sites_refused: Estimate
     precision_at_harm_share: Estimate
-    #: Each of `CLASSES`, and `any`.
+    #: Each class of the data has an entry, and so has `any`.
     classes: dict[str, ClassFigures]
-    #: Rows actual, columns predicted, in the order of `CLASSES`.
+    #: Rows are actual and columns predicted, in the order of `classes`.
     confusion: list[list[int]]
 
     @classmethod
     def of(
-        cls, actual: NDArray[np.int8], predicted: NDArray[np.int8], sites: Sites, harm_share: float
+        cls, names: Sequence[str], actual: Labels, predicted: Labels, sites: Sites, harm_share: float
     ) -> Self:
-        matrix, refused, good = Confusion.of(CLASSES, actual, predicted), predicted > 0, actual == 0
+        matrix, refused, good = Confusion.of(names, actual, predicted), predicted > 0, actual == 0
         classes = {
             name: ClassFigures.of(
-                members(CLASSES, name)[actual], members(CLASSES, name)[predicted], refused, sites
+                members(names, name)[actual], members(names, name)[predicted], refused, sites
             )
-            for name in (*CLASSES, ANY)
+            for name in (*names, ANY)
         }
-        present = [classes[name] for name in CATEGORIES if classes[name].support]
+        present = [classes[name] for name in names[1:] if classes[name].support]
         recall, wrong = classes[ANY].recall, classes[ANY].false_positive_rate
         bounds = (recall.value, wrong.value), (recall.low, wrong.high), (recall.high, wrong.low)
         return cls(
@@ -107,3 +110,49 @@ class Figures:
             classes=classes,
             confusion=matrix.cells.astype(int).tolist(),
         )
+
+
+@dataclass(frozen=True)
+class Errors:
+    """These say how far values lie from the truth, which is 1 for a harmful row and 0 for a benign one."""
+
+    rmse: float
+    mae: float
+    r2: float
+
+    @classmethod
+    def of(cls, truth: Mask, values: NDArray[np.float64]) -> Self:
+        errors = values - truth
+        square = float((errors**2).mean())
+        return cls(square**0.5, float(abs(errors).mean()), 1 - ratio(square, float(truth.var())))
+
+
+@dataclass(frozen=True)
+class Bin:
+    rows: int
+    predicted: float
+    observed: Estimate
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """This says whether a probability of harm means what it says."""
+
+    #: The mean gap between predicted and observed, over ten bins of equal width, weighted by their rows.
+    expected_error: float
+    probability: Errors
+    #: A score is stretched so that thresholds keep their meaning, so it fits worse than the probability.
+    score: Errors
+    bins: list[Bin]
+
+    @classmethod
+    def of(
+        cls, harmful: Mask, probabilities: NDArray[np.float64], scores: NDArray[np.float64], sites: Sites
+    ) -> Self:
+        places = np.minimum(probabilities * _BINS, _BINS - 1).astype(int)
+        bins = [
+            Bin(int(rows.sum()), float(probabilities[rows].mean()), share(harmful, rows, sites))
+            for rows in (places == place for place in np.unique(places))
+        ]
+        error = sum(each.rows * abs(each.predicted - each.observed.value) for each in bins) / len(harmful)
+        return cls(error, Errors.of(harmful, probabilities), Errors.of(harmful, scores), bins)

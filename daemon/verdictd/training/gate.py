@@ -1,16 +1,17 @@
-"""The release gate: is a candidate no worse than the active model, and can the labels tell?"""
+"""The release gate checks that a candidate is no worse than the active model, and that labels can tell."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from verdictd.quality.formats import decimal, percent
 from verdictd.quality.maths.confusion import ANY, Confusion, ratio
 from verdictd.quality.maths.shadow import ShadowEvidence
 from verdictd.training.margins import Margins
 
 #: Shadow evidence from fewer decisions, or fewer audit labels, is passed over.
-MIN_SHADOW_DECISIONS = 1000
-MIN_SHADOW_LABELS = 100
+_MIN_SHADOW_DECISIONS = 1000
+_MIN_SHADOW_LABELS = 100
 _ROUNDING = 1e-12
 
 
@@ -28,6 +29,14 @@ class Check:
         """A figure that is undefined for either model fails nothing."""
         excess = self.candidate - self.limit
         return (-excess if self.unit == "ratio" else excess) > _ROUNDING
+
+    @property
+    def shown(self) -> list[str]:
+        """Returns the active model's value, the candidate's and the limit, as text."""
+        values = self.active, self.candidate, self.limit
+        if self.unit == "share":
+            return list(map(percent, values))
+        return [decimal(value, 3 if self.unit == "ratio" else 1) for value in values]
 
 
 def quality_checks(
@@ -52,20 +61,20 @@ def latency_check(active: float, candidate: float, margins: Margins) -> Check:
 
 
 def shadow_checks(evidence: ShadowEvidence, margins: Margins) -> list[Check]:
-    """What live traffic adds: it holds the sites that nobody has labelled, and the audit has true weights."""
+    """Live traffic holds the sites that nobody has labelled, and its audit has true weights."""
     checks = []
-    if evidence.compared >= MIN_SHADOW_DECISIONS:
+    if evidence.compared >= _MIN_SHADOW_DECISIONS:
         checks.append(
             Check("traffic newly blocked", 0, evidence.newly_blocked, margins.newly_blocked, "share")
         )
     trial = evidence.trials.get("audit")
-    if trial and trial.labels >= MIN_SHADOW_LABELS:
+    if trial and trial.labels >= _MIN_SHADOW_LABELS:
         checks += quality_checks(trial.active["block"], trial.candidate["block"], "block", (), margins)
     return checks
 
 
 def shortfalls(sites: Mapping[str, int], margins: Margins) -> list[str]:
-    """Where the labels are too few to tell. `sites` counts them for benign and each category in use."""
+    """Says where the labels are too few to tell. `sites` counts them for benign and each category in use."""
     found = {f"{name} sites": count for name, count in sites.items()}
     needed = dict.fromkeys(found, margins.sites_per_category) | {"benign sites": margins.good_sites}
     found["harmful sites in all"] = sum(sites.values()) - sites["benign"]

@@ -1,25 +1,30 @@
-"""Making a data set of label files, plain lists and stored labels."""
+"""Makes one data set of label files, plain lists and stored labels."""
 
 import math
 import re
 from array import array
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from sys import intern
 
 import numpy as np
 
 from verdictd.base.errors import UserError
+from verdictd.base.state_folder import StateFolder
+from verdictd.base.terminal import notice, working
 from verdictd.lists.dialects import read_line
 from verdictd.lists.table import EXCEPTION
-from verdictd.training.dataset import Dataset, classes_for
-from verdictd.training.label_files import Row, read_labelled, text_lines
+from verdictd.quality.tables.labels import training_labels
+from verdictd.store.database import Database
+from verdictd.training.dataset import Dataset, TooFewLabelsError, classes_for
+from verdictd.training.label_files import Row, check_label, read_labelled, text_lines
 from verdictd.urls.canonical import Url, parse_url, site_of
 
-#: Is told what was left out, and why.
+#: A notice is told what was left out, and why.
 Notice = Callable[[str], None]
 
 _RANK = re.compile(r"(\d{1,9}|\d{1,3}(?:[,. '\xa0\u202f]\d{3}){1,2})(?:[.,]0{1,2})?", re.A)
@@ -32,16 +37,63 @@ _SPREADSHEET_EPOCH = 25_569
 _CLOCK_FORMS = ("%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p")
 
 
-def dataset_of_file(path: Path, notice: Notice, *, timed: bool = False) -> Dataset:
+@dataclass(frozen=True)
+class LabelSources:
+    """These are the places where a command was told to find labels."""
+
+    files: list[Path] | None
+    #: Each is CLASS=FILE.
+    lists: list[str] | None = None
+    feedback: bool = False
+    include_audit: bool = False
+
+    @property
+    def name(self) -> str:
+        names = [path.name for path in self.files or ()] + [path.name for _, path in self._lists()]
+        return ", ".join(names + ["stored labels"] * (self.feedback or self.include_audit))
+
+    def read(
+        self, state: StateFolder, database_url: str | None, known: Collection[str], *, timed: bool = False
+    ) -> Dataset:
+        """A label that is nearly one of the `known` categories is refused as a slip."""
+        if not self.name:
+            raise UserError("give labels: a FILE, --list CLASS=FILE, or --feedback")
+        for label, _ in self._lists():
+            check_label(label, known)
+        with working(f"Reading {self.name}"):
+            parts = [dataset_of_file(path, notice, known, timed=timed) for path in self.files or ()]
+            parts += [dataset_of_list(path, label, notice) for label, path in self._lists()]
+            if self.feedback or self.include_audit:
+                with (
+                    Database.opened(state, database_url, create=False) as opened,
+                    opened.read() as connection,
+                ):
+                    parts.append(dataset_of_stored(training_labels(connection, self.include_audit), notice))
+            data = parts[0] if len(parts) == 1 else Dataset.joined(parts)
+        if not len(data):
+            raise TooFewLabelsError(f"too few labels: found none in {self.name}")
+        return data
+
+    def _lists(self) -> list[tuple[str, Path]]:
+        pairs = [text.partition("=") for text in self.lists or ()]
+        if not all(label and path for label, _, path in pairs):
+            raise UserError("--list takes CLASS=FILE, such as gambling=casinos.txt")
+        return [(label.strip().lower(), Path(path).expanduser()) for label, _, path in pairs]
+
+
+def dataset_of_file(
+    path: Path, notice: Notice, known: Collection[str] = (), *, timed: bool = False
+) -> Dataset:
     """Rows that hold no URL are left out, as public lists always have a few."""
     skipped = _Skipped()
-    data = _collect(read_labelled(path, skipped.add), str(path), notice, timed)
+    rows = read_labelled(path, skipped.add, partial(check_label, known=known))
+    data = _collect(rows, str(path), notice, timed)
     skipped.tell(notice)
     return data
 
 
 def dataset_of_list(path: Path, label: str, notice: Notice) -> Dataset:
-    """A list in any dialect that a policy can use, all of one class."""
+    """Reads a list that is all of one class, in any dialect that a policy can use."""
     skipped = _Skipped()
     data = _collect(_list_rows(path, label, skipped), str(path), notice, timed=False)
     skipped.tell(notice)
@@ -49,7 +101,7 @@ def dataset_of_list(path: Path, label: str, notice: Notice) -> Dataset:
 
 
 def dataset_of_stored(labels: Iterable[tuple[str, str, float]], notice: Notice) -> Dataset:
-    """From the URL, label and time of each stored label, oldest first. A URL's latest label counts."""
+    """Takes the URL, label and time of each stored label, oldest first. A URL's latest label counts."""
     latest = {text: (label, at) for text, label, at in labels}
     rows = (Row(0, parse_url(text), text, label, time=str(at)) for text, (label, at) in latest.items())
     return _collect(rows, "feedback", notice, timed=True)

@@ -1,4 +1,4 @@
-"""The one reader of label files: CSV, TSV and JSON Lines, plain or gzipped, a row at a time.
+"""Reads label files: CSV, TSV and JSON Lines, plain or gzipped, a row at a time.
 
 The content tells the format, never the name. What can't be read for certain is refused with its line.
 """
@@ -6,10 +6,12 @@ The content tells the format, never the name. What can't be read for certain is 
 import csv
 import gzip
 import io
+import re
 import sys
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from difflib import get_close_matches
 from functools import partial
 from itertools import chain
 from operator import itemgetter
@@ -20,9 +22,13 @@ import orjson
 import webencodings
 
 from verdictd.base.errors import UserError
-from verdictd.base.vocabulary import LABELS
+from verdictd.base.vocabulary import STANDARD_CATEGORIES
 from verdictd.urls.canonical import Url, parse_url
 
+STANDARD_LABELS = ("benign", *STANDARD_CATEGORIES, "unsure")
+_CATEGORY_NAME = re.compile(r"(?!any$)[^\W\d_][\w -]{0,63}")
+#: Other people's data sets say these for "benign". As a category, they would have good sites blocked.
+_OTHER_WORDS_FOR_BENIGN = ("good", "safe", "clean", "legit", "legitimate", "normal", "allow", "allowed", "ok")
 #: Each field, with the headings that stand for it. Where a file has several of them, the first counts.
 _HEADINGS = {
     "url": ("url", "urls", "uri", "link", "website", "domain", "host", "hostname", "address", "site"),
@@ -46,7 +52,7 @@ class Row(NamedTuple):
     url: Url
     #: The URL as it was written.
     text: str
-    #: One of `LABELS`.
+    #: This is in lower case.
     label: str
     #: This and the rest are as written, and empty where the file has no such column.
     id: str = ""
@@ -56,16 +62,36 @@ class Row(NamedTuple):
     time: str = ""
 
 
-def read_labelled(path: Path, skipped: Callable[[str], None] | None = None) -> Iterator[Row]:
-    """The rows of a file, or of standard input for `-`.
+def check_label(label: str, known: Collection[str] = ()) -> None:
+    """Raises `UserError` unless the label is a known one, or could be the name of a new category."""
+    labels = list(dict.fromkeys((*STANDARD_LABELS, *known)))
+    if label in labels:
+        return
+    # A slip changes a word's length by one at most: `gamblng` is one, and `gaming` is not.
+    meant = get_close_matches(label, [each for each in labels if abs(len(each) - len(label)) <= 1], 1, 0.8)
+    if meant or label in _OTHER_WORDS_FOR_BENIGN:
+        raise UserError(f"{label!r} is no label; did you mean {meant[0] if meant else 'benign'!r}?")
+    if not _CATEGORY_NAME.fullmatch(label):
+        found = f"{label[:40]!r} is no label" if label else "the label is missing"
+        raise UserError(f"{found}; use one of {', '.join(labels)}, or a word that names a new category")
+
+
+def read_labelled(
+    path: Path, skipped: Callable[[str], None] | None = None, check: Callable[[str], None] = check_label
+) -> Iterator[Row]:
+    """Yields the rows of a file, or of standard input for `-`. `check` sees each further label once.
 
     A row whose URL is none is an error, unless `skipped` is there to be told of it.
     """
+    accepted = set(STANDARD_LABELS)
     for number, cells in _records(path):
         text, label, *rest = map(str.strip, cells)
-        if label not in LABELS and (label := label.lower()) not in LABELS:
-            found = f"{cells[1].strip()[:40]!r} is no label" if label else "the label is missing"
-            raise UserError(f"{path}:{number}: {found}; use one of {', '.join(LABELS)}")
+        if (label := label.lower()) not in accepted:
+            try:
+                (check if label else check_label)(label)
+            except UserError as error:
+                raise UserError(f"{path}:{number}: {error}") from None
+            accepted.add(label)
         if "\ufffd" in text:
             raise UserError(f"{path}:{number}: the URL is not UTF-8; save the file as UTF-8")
         try:
@@ -79,7 +105,7 @@ def read_labelled(path: Path, skipped: Callable[[str], None] | None = None) -> I
 
 
 def text_lines(path: Path) -> Iterator[str]:
-    """The lines of a file, each with its ending."""
+    """Yields the lines of a file, each with its ending."""
     with ExitStack() as stack:
         file = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
         try:
@@ -136,7 +162,7 @@ def _split(line: str, separator: str) -> list[str]:
 
 
 def _columns(headings: Sequence[str]) -> list[int] | None:
-    """Where each field stands; -1 for one that is absent."""
+    """Returns where each field stands, or -1 for one that is absent."""
     names = ["_".join(name.lower().replace("-", " ").split()).strip("#_") for name in headings]
     found = [next((names.index(a) for a in aliases if a in names), -1) for aliases in _HEADINGS.values()]
     if found[3] == found[0]:  # `site` is the URL itself
@@ -146,10 +172,20 @@ def _columns(headings: Sequence[str]) -> list[int] | None:
 
 def _unheaded_columns(cells: Sequence[str]) -> list[int] | None:
     """Two columns need no header, in either order."""
-    is_label = [cell.strip().lower() in LABELS for cell in cells]
-    if is_label not in ([False, True], [True, False]):
-        return None
-    return [is_label.index(False), is_label.index(True), *[-1] * (len(_HEADINGS) - 2)]
+    for url, label in ((0, 1), (1, 0)):
+        if len(cells) == 2 and _is_labelled(cells[url], cells[label]):
+            return [url, label, *[-1] * (len(_HEADINGS) - 2)]
+    return None
+
+
+def _is_labelled(url: str, label: str) -> bool:
+    """Tells a row from a title or a comment. Any word could be a label, so a new one needs a likely URL."""
+    if (label := label.strip().lower()) in STANDARD_LABELS:
+        return url.strip().lower() not in STANDARD_LABELS
+    with suppress(UserError):
+        check_label(label)
+        return "." in parse_url(url.strip()).host
+    return False
 
 
 def _table_records(
@@ -189,7 +225,7 @@ def _is_comment(cells: list[str], columns: list[int]) -> bool:
     if not cells[0].startswith("#"):
         return False
     url, label = columns[:2]
-    return not (url and label < len(cells) and cells[label].strip().lower() in LABELS)
+    return not (url and max(url, label) < len(cells) and _is_labelled(cells[url], cells[label]))
 
 
 def _json_records(path: Path, lines: Iterator[str], first: int) -> _Records:

@@ -1,4 +1,4 @@
-"""Parting a data set into train, validation and test, so that no site is in two of them."""
+"""Splits a data set into train, validation and test, so that no site is in two of them."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -9,12 +9,13 @@ import xxhash
 from numpy.typing import NDArray
 
 from verdictd.base.errors import UserError
-from verdictd.training.dataset import MODEL_LABELLED, Dataset, classes_for
+from verdictd.training.dataset import Dataset, classes_for
 from verdictd.urls.canonical import site_of
 from verdictd.urls.wrappers import labelled_url
 
-#: The share that validation and test each get.
+#: Validation and test each get this share.
 HELD_OUT = 0.1
+_BORDERS = [1 - 2 * HELD_OUT, 1 - HELD_OUT]
 
 
 @dataclass(frozen=True)
@@ -47,14 +48,13 @@ def make_splits(
 ) -> Splits:
     """Holds out of `data` what is not given. With a validation split given, all of `data` is trained on."""
     classes = classes_for(name for part in (data, validation, test) if part for name in part.classes)
-    data = _fit_to_learn(data.with_classes(classes))
+    data = _rows_to_learn(data.with_classes(classes))
     test = test and test.with_classes(classes)
     if validation is not None:
-        return Splits(data, _fit_to_learn(validation.with_classes(classes)), test)
+        return Splits(data, _rows_to_learn(validation.with_classes(classes)), test)
     places = _places_in_time(data) if by_time else _places_by_site(data)
-    written = np.array([source == MODEL_LABELLED for source in data.sources], bool)
-    parts = np.digitize(places, [1 - 2 * HELD_OUT, 1 - HELD_OUT])
-    parts[written] = 0
+    parts = np.digitize(places, _BORDERS)
+    parts[data.is_model_labelled] = 0
     if test is not None:
         parts[parts == 2] = 0
     train = data.take(parts == 0)
@@ -65,10 +65,10 @@ def make_splits(
 
 
 def _places_by_site(data: Dataset) -> NDArray[np.float64]:
-    """From 0 to 1, by the site's name alone: as labels are added, a test site stays a test site."""
+    """Places each row from 0 to 1 by its site's name alone, so a test site stays one as labels are added."""
     places = np.array([xxhash.xxh3_64_intdigest(site.encode()) / 2**64 for site in data.sites])
     distinct, order = np.unique(places, return_inverse=True)
-    if len(np.unique(np.digitize(distinct, [1 - 2 * HELD_OUT, 1 - HELD_OUT]))) == 3:
+    if len(np.unique(np.digitize(distinct, _BORDERS))) == 3:
         return places
     if len(distinct) < 3:
         raise UserError(f"train, validation and test need a site each, and the data has {len(distinct)}")
@@ -76,16 +76,16 @@ def _places_by_site(data: Dataset) -> NDArray[np.float64]:
 
 
 def _places_in_time(data: Dataset) -> NDArray[np.float64]:
-    """The share of rows that are older. Rows of one moment stay together."""
+    """Places each row by the share of rows that are older. Rows of one moment stay together."""
     if data.times is None:
         raise UserError("a split by time needs a time for every row, and plain lists have none")
     places = np.searchsorted(np.sort(data.times), data.times) / len(data)
-    if len(np.unique(np.digitize(places, [1 - 2 * HELD_OUT, 1 - HELD_OUT]))) < 3:
+    if len(np.unique(np.digitize(places, _BORDERS))) < 3:
         raise UserError("too many rows have the same time to be split by it; split by site")
     return places
 
 
-def _fit_to_learn(data: Dataset) -> Dataset:
+def _rows_to_learn(data: Dataset) -> Dataset:
     """Returns each row as the URL that its label is about, without those where that is unclear or local."""
     urls, sites, rows = list(data.urls), list(data.sites), []
     for row, (url, label) in enumerate(zip(data.urls, data.labels.tolist(), strict=True)):

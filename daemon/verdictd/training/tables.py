@@ -1,9 +1,10 @@
-"""An evaluation as tables of text, so that the terminal and the report say the same."""
+"""Turns an evaluation into tables of text, so that the terminal and the report say the same."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from verdictd.base.vocabulary import CLASSES
+from verdictd.base.terminal import print_table
+from verdictd.base.text import printable
 from verdictd.quality.formats import decimal, interval, percent
 from verdictd.quality.maths.confusion import ANY
 from verdictd.quality.maths.intervals import Estimate
@@ -14,7 +15,7 @@ from verdictd.training.judging import LEVELS, Level
 LEVEL_NAMES: dict[Level, str] = {"block": "BLOCK", "warn": "WARN or BLOCK"}
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     title: str
     headings: Sequence[str]
     #: A cell's second line, if it has one, is its 95% interval.
@@ -28,7 +29,7 @@ def _ranged(estimate: Estimate, as_percent: bool = False) -> str:
     return f"{value}\n{interval(estimate, as_percent)}".strip()
 
 
-def summary(evaluation: Evaluation) -> Table:
+def summary(evaluation: Evaluation) -> TextTable:
     def column(figures: Figures) -> dict[str, str]:
         return {
             "Good URLs refused": _ranged(figures.classes[ANY].false_positive_rate, as_percent=True),
@@ -46,17 +47,19 @@ def summary(evaluation: Evaluation) -> Table:
         }
 
     block, warn = (column(evaluation.levels[level]) for level in LEVELS)
-    return Table("Summary", ["", *LEVEL_NAMES.values()], [[name, block[name], warn[name]] for name in block])
+    return TextTable(
+        "Summary", ["", *LEVEL_NAMES.values()], [[name, block[name], warn[name]] for name in block]
+    )
 
 
-def thresholds(evaluation: Evaluation) -> Table:
+def thresholds(evaluation: Evaluation) -> TextTable:
     rows = [
         [name, *(f"{given[level]:g}" for level in LEVELS)] for name, given in evaluation.thresholds.items()
     ]
-    return Table("Thresholds", ["category", *LEVELS], rows)
+    return TextTable("Thresholds", ["category", *LEVELS], rows)
 
 
-def classes(evaluation: Evaluation, level: Level) -> Table:
+def classes(evaluation: Evaluation, level: Level) -> TextTable:
     rows = [
         [
             *(name, f"{each.support:,}", _ranged(each.precision), _ranged(each.recall), _ranged(each.f1)),
@@ -66,24 +69,24 @@ def classes(evaluation: Evaluation, level: Level) -> Table:
         for name, each in evaluation.levels[level].classes.items()
     ]
     headings = ["class", "rows", "precision", "recall", "F1", "false positive rate", "caught under any"]
-    return Table(f"By class, at {LEVEL_NAMES[level]}", headings, rows)
+    return TextTable(f"By class, at {LEVEL_NAMES[level]}", headings, rows)
 
 
-def confusion(evaluation: Evaluation, level: Level) -> Table:
-    matrix = evaluation.levels[level].confusion
-    rows = [[name, *(f"{cell:,}" for cell in row)] for name, row in zip(CLASSES, matrix, strict=True)]
-    return Table(f"Confusion at {LEVEL_NAMES[level]}: rows actual, columns predicted", ["", *CLASSES], rows)
+def confusion(evaluation: Evaluation, level: Level) -> TextTable:
+    names, matrix = evaluation.data.counts, evaluation.levels[level].confusion
+    rows = [[name, *(f"{cell:,}" for cell in row)] for name, row in zip(names, matrix, strict=True)]
+    return TextTable(f"Confusion at {LEVEL_NAMES[level]}: rows actual, columns predicted", ["", *names], rows)
 
 
-def areas(evaluation: Evaluation) -> Table:
+def areas(evaluation: Evaluation) -> TextTable:
     rows = [
         [name, decimal(c.roc_auc, 4), decimal(c.average_precision, 4)]
         for name, c in evaluation.curves.items()
     ]
-    return Table("Areas under the curves", ["class", "ROC AUC", "average precision"], rows)
+    return TextTable("Areas under the curves", ["class", "ROC AUC", "average precision"], rows)
 
 
-def calibration(evaluation: Evaluation) -> Table:
+def calibration(evaluation: Evaluation) -> TextTable:
     found = evaluation.calibration
     rows = [
         [name, *map(decimal, (fit.rmse, fit.mae, fit.r2)), gap]
@@ -92,10 +95,10 @@ def calibration(evaluation: Evaluation) -> Table:
             ("score", found.score, ""),
         )
     ]
-    return Table("Calibration: harmful or not", ["", "RMSE", "MAE", "R²", "calibration error"], rows)
+    return TextTable("Calibration: harmful or not", ["", "RMSE", "MAE", "R²", "calibration error"], rows)
 
 
-def latency(evaluation: Evaluation) -> Table:
+def latency(evaluation: Evaluation) -> TextTable:
     found = evaluation.latency
     times = {
         "Model, batches of 256": found.model_batched,
@@ -103,10 +106,12 @@ def latency(evaluation: Evaluation) -> Table:
         "Engine, one at a time: median": found.engine_single_median,
         "Engine, one at a time: 99th percentile": found.engine_single_p99,
     }
-    return Table("Latency", ["", "µs of CPU a URL"], [[name, decimal(us, 1)] for name, us in times.items()])
+    return TextTable(
+        "Latency", ["", "µs of CPU a URL"], [[name, decimal(us, 1)] for name, us in times.items()]
+    )
 
 
-def slices(title: str, parts: list[Slice]) -> Table:
+def slices(title: str, parts: list[Slice]) -> TextTable:
     rows = [
         [
             *(part.name, f"{part.benign:,}"),
@@ -117,10 +122,10 @@ def slices(title: str, parts: list[Slice]) -> Table:
         for part in parts
     ]
     refused = ["blocked", "warned or blocked"]
-    return Table(title, ["", "good rows", *refused, "harmful rows", *refused], rows)
+    return TextTable(title, ["", "good rows", *refused, "harmful rows", *refused], rows)
 
 
-def mistakes(title: str, found: list[Mistake]) -> Table:
+def mistakes(title: str, found: list[Mistake]) -> TextTable:
     """Dots are bracketed, so that no terminal or mail program makes a link of a hostile address."""
     rows = [
         [
@@ -133,10 +138,10 @@ def mistakes(title: str, found: list[Mistake]) -> Table:
         ]
         for each in found
     ]
-    return Table(title, ["URL", "source", "label", "verdict", "top category", "score"], rows, "<<<<<")
+    return TextTable(title, ["URL", "source", "label", "verdict", "top category", "score"], rows, "<<<<<")
 
 
-def tables_of(evaluation: Evaluation) -> dict[str, Table]:
+def tables_of(evaluation: Evaluation) -> dict[str, TextTable]:
     return {
         "thresholds": thresholds(evaluation),
         "summary": summary(evaluation),
@@ -150,3 +155,12 @@ def tables_of(evaluation: Evaluation) -> dict[str, Table]:
         "wrongly_refused": mistakes("Good URLs refused with the highest scores", evaluation.wrongly_refused),
         "missed": mistakes("Harmful URLs allowed with the lowest scores", evaluation.missed),
     }
+
+
+def print_evaluation(evaluation: Evaluation) -> None:
+    data = evaluation.data
+    print(f"Model {evaluation.model} on {printable(data.name)}: {data.rows:,} rows of {data.sites:,} sites.")
+    print("Under a figure stands its 95% interval.\n")
+    for table in tables_of(evaluation).values():
+        if table.rows:
+            print_table(*table)

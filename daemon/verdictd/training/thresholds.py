@@ -1,18 +1,20 @@
-"""Finding each category's threshold from labelled scores.
+"""Finds each category's threshold from labelled scores.
 
 A threshold is a multiple of 0.0001, so that what is printed is exactly what was measured.
 """
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from verdictd.base.vocabulary import CATEGORIES, CLASSES
+from verdictd.base.vocabulary import VERDICTS
+from verdictd.policy.profile import Profile
 from verdictd.quality.maths.intervals import Z95, binomial_interval
+from verdictd.training.judging import Level
 
 Floats = NDArray[np.float64]
 
@@ -23,7 +25,7 @@ _MAX_PASSES = 10
 
 
 class Finding(NamedTuple):
-    """A threshold, or why there is none."""
+    """This is a threshold, or says why there is none."""
 
     threshold: float | None
     problem: str = ""
@@ -31,9 +33,11 @@ class Finding(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    #: Indices into `CLASSES`.
+    #: "benign" comes first, then the model's categories.
+    classes: tuple[str, ...]
+    #: Indices into `classes`.
     labels: NDArray[np.int8]
-    #: A column for each of `CATEGORIES`.
+    #: A column for each category.
     scores: Floats
     #: A small number for each row's site.
     sites: NDArray[np.intp]
@@ -41,12 +45,15 @@ class Sample:
     benign_weight: float = 1.0
 
     def site_count(self, name: str) -> int:
-        return len(np.unique(self.sites[self.labels == CLASSES.index(name)]))
+        return len(np.unique(self.sites[self.rows_of(name)]))
+
+    def rows_of(self, name: str) -> NDArray[np.bool_]:
+        return np.equal(self.labels, self.classes.index(name))
 
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
-    """The rows that one category would refuse at each threshold of `GRID`, with the others held still."""
+    """These count the rows that one category refuses at each threshold of `GRID`, if no other moves."""
 
     sample: Sample
     category: str
@@ -61,37 +68,39 @@ class Sweep:
     lost: Floats
 
     @classmethod
-    def of(cls, sample: Sample, category: str, thresholds: Mapping[str, float]) -> "Sweep":
-        limits = [math.inf if name == category else thresholds.get(name, math.inf) for name in CATEGORIES]
-        rival = np.where(sample.scores >= limits, sample.scores, -1).max(1)
-        scores = sample.scores[:, CATEGORIES.index(category)]
-        steps = np.searchsorted(GRID, scores, side="right")
+    def of(cls, sample: Sample, category: str, profile: Profile, level: Level) -> "Sweep":
+        # The other categories decide a row unless this one reaches its threshold and outranks them.
+        switched_off = {**profile.treatments, category: replace(profile.treatments[category], enabled=False)}
+        verdicts, _ = replace(profile, treatments=switched_off).judge_rows(sample.scores)
+        _, winners = moved(profile, level, {category: 0}).judge_rows(sample.scores)
+        column = profile.categories.index(category)
+        wins, alone = winners == column, verdicts < VERDICTS.index(level.upper())
+        steps = np.searchsorted(GRID, sample.scores[:, column], side="right")
 
         def reached(rows: NDArray[np.bool_]) -> Floats:
             return np.bincount(steps[rows], minlength=len(GRID) + 1)[:0:-1].cumsum(dtype=np.float64)[::-1]
 
-        own, good = sample.labels == CLASSES.index(category), sample.labels == 0
-        wins, alone = scores >= rival, rival < 0
+        own, good = sample.rows_of(category), sample.rows_of("benign")
         named = reached(wins & own), reached(wins & ~own & ~good), reached(wins & good)
         caught = reached(alone & own) + (own & ~alone).sum()
         return cls(sample, category, *named, caught, reached(alone & ~good), reached(alone & good))
 
     @property
     def rows(self) -> int:
-        return int((self.sample.labels == CLASSES.index(self.category)).sum())
+        return int(self.sample.rows_of(self.category).sum())
 
     @property
     def sites(self) -> int:
         return self.sample.site_count(self.category)
 
     def lower_bounds(self, hits: Floats, trials: Floats) -> Floats:
-        """Counting a site's rows as one, since they are right or wrong together."""
+        """Counts a site's rows as one, since they are right or wrong together."""
         worth = self.sites / self.rows
         pairs = zip(hits.tolist(), trials.tolist(), strict=True)
         return np.nan_to_num([binomial_interval(hit * worth, trial * worth).low for hit, trial in pairs])
 
     def unseen(self, right: Floats, wrong: Floats) -> Floats:
-        """How many more wrong rows there would be at the low end of the precision's interval."""
+        """Returns how many more wrong rows there would be at the low end of the precision's interval."""
         low = self.lower_bounds(right, right + wrong).clip(1e-12)
         more: Floats = right * (1 - low) / low - wrong
         return more
@@ -101,7 +110,7 @@ Goal = Callable[[Sweep], Finding]
 
 
 def precision_floor(floor: float, any_category: bool = False) -> Goal:
-    """The lowest threshold at which the precision's 95% interval lies above the floor."""
+    """Seeks the lowest threshold at which the precision's 95% interval lies above the floor."""
 
     def find(sweep: Sweep) -> Finding:
         if problem := _too_few(sweep, _sites_to_show(floor), benign=_sites_to_show(floor)):
@@ -121,7 +130,7 @@ def precision_floor(floor: float, any_category: bool = False) -> Goal:
 
 
 def recall_floor(floor: float, any_category: bool = False) -> Goal:
-    """The highest threshold at which the recall's 95% interval lies above the floor."""
+    """Seeks the highest threshold at which the recall's 95% interval lies above the floor."""
 
     def find(sweep: Sweep) -> Finding:
         if problem := _too_few(sweep, _sites_to_show(floor)):
@@ -138,7 +147,7 @@ def recall_floor(floor: float, any_category: bool = False) -> Goal:
 
 
 def least_cost(ratio: float) -> Goal:
-    """Where one good URL refused costs as much as `ratio` harmful ones let through."""
+    """Seeks the least cost, where one good URL refused costs as much as `ratio` harmful ones let through."""
 
     def find(sweep: Sweep) -> Finding:
         price = ratio * sweep.sample.benign_weight
@@ -153,17 +162,27 @@ def least_cost(ratio: float) -> Goal:
     return find
 
 
-def search(sample: Sample, goal: Goal, current: Mapping[str, float]) -> dict[str, Finding]:
+def search(sample: Sample, goal: Goal, profile: Profile, level: Level = "block") -> dict[str, Finding]:
     """A URL is refused under one category only, so each is searched in turn until none moves."""
-    thresholds, findings = dict(current), {}
+    findings: dict[str, Finding] = {}
     for _ in range(_MAX_PASSES):
-        before = dict(thresholds)
-        for name in current:
-            findings[name] = goal(Sweep.of(sample, name, thresholds))
-            thresholds[name] = findings[name].threshold or current[name]
-        if thresholds == before:
+        before = dict(findings)
+        for name in profile.enabled:
+            others = {key: each.threshold for key, each in findings.items() if each.threshold and key != name}
+            findings[name] = goal(Sweep.of(sample, name, moved(profile, level, others), level))
+        if findings == before:
             break
     return findings
+
+
+def moved(profile: Profile, level: Level, thresholds: Mapping[str, float]) -> Profile:
+    """Sets thresholds of one level. `warn` can't be above `block`, so the other level's may give way."""
+    treatments = dict(profile.treatments)
+    for name, at in thresholds.items():
+        old = treatments[name]
+        block, warn = (at, min(old.warn, at)) if level == "block" else (max(old.block, at), at)
+        treatments[name] = replace(old, block=block, warn=warn)
+    return replace(profile, treatments=treatments)
 
 
 def _middle_of_run(first: int, values: Floats) -> float:
@@ -173,7 +192,7 @@ def _middle_of_run(first: int, values: Floats) -> float:
 
 
 def _sites_to_show(floor: float) -> int:
-    """How many sites, all of them right, lift the interval above the floor."""
+    """Returns how many sites, all of them right, lift the interval above the floor."""
     return math.ceil(Z95**2 * floor / (1 - floor))
 
 

@@ -1,9 +1,11 @@
-"""From a goal to thresholds, and from those to policy YAML that says what they achieve."""
+"""Finds thresholds for the goal of `verdictd tune`, and writes policy YAML that says what they achieve."""
 
+import json
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from verdictd.policy.profile import Treatment
+from verdictd.base.errors import UserError
+from verdictd.base.terminal import notice
 from verdictd.quality.formats import decimal, percent
 from verdictd.quality.maths.confusion import ANY
 from verdictd.training import thresholds
@@ -12,12 +14,12 @@ from verdictd.training.figures import Figures
 from verdictd.training.judging import Judged, Level, judge
 from verdictd.training.thresholds import Finding, Sample
 
-#: For restating precision where no other is given.
-USUAL_HARM_SHARE = 0.01
+#: Precision is restated for this share where no other is given.
+_USUAL_HARM_SHARE = 0.01
 
 
 @dataclass(frozen=True)
-class Request:
+class TuningGoal:
     """One of the four goals is set."""
 
     level: Level = "block"
@@ -40,60 +42,68 @@ class Request:
         return f"{goal} or more{', under any category' if self.any_category else ''}{traffic}"
 
 
-def tune(judged: Judged, request: Request) -> dict[str, Finding]:
+def print_thresholds(judged: Judged, wanted: TuningGoal) -> None:
+    """Raises `UserError` if no category has one."""
+    findings = _find(judged, wanted)
+    problems: dict[str, list[str]] = {}
+    for name, finding in findings.items():
+        if finding.threshold is None:
+            problems.setdefault(finding.problem, []).append(name)
+    lines = [f"{', '.join(names)}: {problem}" for problem, names in problems.items()]
+    if all(finding.threshold is None for finding in findings.values()):
+        raise UserError("\n".join(f"no threshold for {line}" for line in lines))
+    print(_policy_yaml(judged, wanted, findings))
+    for line in lines:
+        notice(f"No threshold for {line}")
+
+
+def _find(judged: Judged, wanted: TuningGoal) -> dict[str, Finding]:
     data, enabled, weight = judged.data, judged.enabled, 1.0
-    if request.harm_share and 0 < (good := data.counts["benign"]) < len(data):
-        weight = (len(data) - good) / good * (1 - request.harm_share) / request.harm_share
-    sample = Sample(data.labels, judged.scores, data.site_numbers, weight)
-    if request.max_fpr:
-        together = [(name,) for name in enabled] if request.each else [enabled]
-        found = (under_ceiling(sample, request.max_fpr, names) for names in together)
+    if wanted.harm_share and 0 < (good := data.counts["benign"]) < len(data):
+        weight = (len(data) - good) / good * (1 - wanted.harm_share) / wanted.harm_share
+    sample = Sample(data.classes, data.labels, judged.scores, data.site_numbers, weight)
+    if wanted.max_fpr:
+        together = [(name,) for name in enabled] if wanted.each else [enabled]
+        found = (under_ceiling(sample, wanted.max_fpr, names) for names in together)
         return {name: finding for findings in found for name, finding in findings.items()}
-    if request.min_precision:
-        goal = thresholds.precision_floor(request.min_precision, request.any_category)
-    elif request.min_recall:
-        goal = thresholds.recall_floor(request.min_recall, request.any_category)
+    if wanted.min_precision:
+        goal = thresholds.precision_floor(wanted.min_precision, wanted.any_category)
+    elif wanted.min_recall:
+        goal = thresholds.recall_floor(wanted.min_recall, wanted.any_category)
     else:
-        goal = thresholds.least_cost(request.cost_ratio or 1)
-    current = {name: getattr(judged.profile.treatments[name], request.level) for name in enabled}
-    return thresholds.search(sample, goal, current)
+        goal = thresholds.least_cost(wanted.cost_ratio or 1)
+    return thresholds.search(sample, goal, judged.profile, wanted.level)
 
 
-def policy_yaml(judged: Judged, request: Request, findings: Mapping[str, Finding]) -> str:
+def _policy_yaml(judged: Judged, wanted: TuningGoal, findings: Mapping[str, Finding]) -> str:
     """The figures in its comments come from putting the labels through the engine again."""
-    data, level, before = judged.data, request.level, judged.profile.treatments
-    moved = {name: _moved(before[name], level, f.threshold) for name, f in findings.items() if f.threshold}
-    again = judge(judged.snapshot, data, replace(judged.profile, treatments={**before, **moved}))
-    harm = request.harm_share or USUAL_HARM_SHARE
+    data, level, before = judged.data, wanted.level, judged.profile.treatments
+    new_thresholds = {name: each.threshold for name, each in findings.items() if each.threshold}
+    again = judge(judged.snapshot, data, thresholds.moved(judged.profile, level, new_thresholds))
+    harm = wanted.harm_share or _USUAL_HARM_SHARE
     old, new = (
-        Figures.of(data.labels, each.predicted(level), data.site_numbers, harm) for each in (judged, again)
+        Figures.of(data.classes, data.labels, each.predicted(level), data.site_numbers, harm)
+        for each in (judged, again)
     )
     lines = [
-        f"# For model {judged.snapshot.model.version}: {request}.",
+        f"# For model {judged.snapshot.model.version}: {wanted}.",
         f"# From {len(data):,} labels, {percent(1 - new.always_benign_accuracy)} of them harmful.",
         f"# Before: {_overall(old, harm)}",
         f"# After:  {_overall(new, harm)}",
         "categories:",
     ]
     for name, finding in findings.items():
-        if name not in moved:
+        if name not in new_thresholds:
             lines.append(f"  # {name}: {finding.problem}")
             continue
-        keys = [
-            k for k in ("block", "warn") if k == level or getattr(moved[name], k) != getattr(before[name], k)
-        ]
-        values = ", ".join(f"{key}: {getattr(moved[name], key):g}" for key in keys)
+        was, now = vars(before[name]), vars(again.profile.treatments[name])
+        keys = [key for key in ("block", "warn") if key == level or now[key] != was[key]]
+        values = ", ".join(f"{key}: {now[key]:g}" for key in keys)
+        quoted = name if name.replace("-", "").isalpha() else json.dumps(name, ensure_ascii=False)
         found = new.classes[name]
         figures = f"precision {decimal(found.precision.value)}, recall {decimal(found.recall.value)}"
-        lines.append(f"  {name}: {{{values}}}  # {figures}, caught {decimal(found.caught.value)}")
+        lines.append(f"  {quoted}: {{{values}}}  # {figures}, caught {decimal(found.caught.value)}")
     return "\n".join(lines)
-
-
-def _moved(treatment: Treatment, level: Level, threshold: float) -> Treatment:
-    """`warn` can't be above `block`, so the one that was not asked for gives way."""
-    if level == "block":
-        return replace(treatment, block=threshold, warn=min(treatment.warn, threshold))
-    return replace(treatment, warn=threshold, block=max(treatment.block, threshold))
 
 
 def _overall(figures: Figures, harm: float) -> str:

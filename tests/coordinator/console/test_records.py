@@ -16,6 +16,7 @@ from verdictd.quality.maths.figures import Evidence
 from verdictd.quality.maths.shadow import LabelComparison, ShadowEvidence, VerdictPair
 from verdictd.store.database import Database
 from verdictd.store.history import record_change
+from verdictd.training.dataset import STANDARD_CLASSES
 from verdictd.training.scorecard import Scorecard
 
 CLASSES = "benign", "phishing", "malware", "adult", "gambling"
@@ -29,7 +30,7 @@ def rendered(template, **context):
 
 
 def test_a_scorecard_and_a_shadow():
-    card = Scorecard("new", 0, "week.csv", "", CONFUSION.tolist(), 1)
+    card = Scorecard("new", 0, "week.csv", "", STANDARD_CLASSES, CONFUSION.tolist(), 1)
     trial = LabelComparison(
         14, {"block": Confusion(CLASSES, np.eye(5))}, {"block": Confusion(CLASSES, CONFUSION)}
     )

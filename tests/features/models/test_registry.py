@@ -12,6 +12,7 @@ from verdictd.base.state_folder import StateFolder
 from verdictd.features.models import registry, releases
 from verdictd.model.artefact import SHIPPED, ModelError, load_model, save_model
 from verdictd.store.history import changes
+from verdictd.training.dataset import STANDARD_CLASSES
 from verdictd.training.scorecard import Scorecard
 
 
@@ -69,7 +70,9 @@ def upgrade(database, tmp_path, monkeypatch):
         model = load_model(small_model(tmp_path, blind_to="gambling")[0])
         model = replace(model, info=replace(model.info, trained_at=f"{year}-01-01T00:00:00+00:00"))
         save_model(model, path := tmp_path / "shipped.safetensors")
-        Scorecard(model.version, 1.0, "test", "f" * 16, np.eye(5, dtype=int).tolist(), 2.0).save_beside(path)
+        Scorecard(
+            model.version, 1.0, "test", "f" * 16, STANDARD_CLASSES, np.eye(5, dtype=int).tolist(), 2.0
+        ).save_beside(path)
         monkeypatch.setattr(releases, "SHIPPED", path)
         return model.version, releases.adopt_shipped(database)
 

@@ -1,4 +1,4 @@
-"""Each time that a model was judged on a data set. A test set that is looked at often stops being a test."""
+"""A look is one model judged on one data set. A test set that is looked at often stops being a test."""
 
 from typing import Literal, NamedTuple
 
@@ -28,13 +28,13 @@ def record_look(connection: sa.Connection, purpose: Purpose, scorecard: Scorecar
 
 
 def all_looks(connection: sa.Connection) -> list[Look]:
-    """Oldest first."""
+    """Returns the oldest first."""
     rows = connection.execute(sa.select(model_looks).order_by(model_looks.c.id))
     return [Look(row.purpose, Scorecard.from_json(row.scorecard)) for row in rows]
 
 
 def looks_by_data(connection: sa.Connection) -> dict[str, list[Look]]:
-    """By the data set's fingerprint, so that renaming or reordering a file does not make it new."""
+    """Groups by the data set's fingerprint, so that renaming or reordering a file does not make it new."""
     grouped: dict[str, list[Look]] = {}
     for look in all_looks(connection):
         grouped.setdefault(look.scorecard.fingerprint, []).append(look)

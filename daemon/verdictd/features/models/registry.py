@@ -1,4 +1,4 @@
-"""The models that this deployment knows, with their files' bytes, so that every replica can serve any.
+"""The registry holds a deployment's models with their files' bytes, so that every replica can serve any.
 
 This module reads the registry and adds to it. Which model serves is changed in `releases.py`.
 """
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from verdictd.base.errors import UserError
 from verdictd.base.state_folder import StateFolder
-from verdictd.features.models import model_copies
+from verdictd.features.models import copies
 from verdictd.features.models.looks import all_looks, record_look
 from verdictd.lists.cache import TableCache
 from verdictd.model.artefact import SHIPPED, ModelError, load_model
@@ -51,7 +51,7 @@ model_files = sa.Table(
     # `Dataset.keys` of the rows that it was trained on here, little-endian. They can't judge it.
     sa.Column("trained_on", sa.LargeBinary, nullable=False),
 )
-#: A stack: the newest row that is not undone names the active model.
+#: This is a stack: the newest row that is not undone names the active model.
 model_activations = sa.Table(
     "model_activations",
     metadata,
@@ -70,13 +70,13 @@ class ModelVersion(NamedTuple):
     rows: int
     fingerprint: str
     notes: str
-    #: The latest, if the model has been judged.
+    #: This is the latest, if the model has been judged.
     scorecard: Scorecard | None
 
 
 def active_version(connection: sa.Connection) -> str | None:
-    standing = sa.select(model_activations.c.version).where(~model_activations.c.undone)
-    version: str | None = connection.scalar(standing.order_by(model_activations.c.id.desc()).limit(1))
+    in_force = sa.select(model_activations.c.version).where(~model_activations.c.undone)
+    version: str | None = connection.scalar(in_force.order_by(model_activations.c.id.desc()).limit(1))
     return version
 
 
@@ -85,7 +85,7 @@ def shadow_version(connection: sa.Connection) -> str | None:
 
 
 def list_versions(connection: sa.Connection) -> list[ModelVersion]:
-    """Newest first."""
+    """Returns the newest first."""
     status: dict[str | None, Status] = dict.fromkeys(
         connection.scalars(sa.select(model_activations.c.version)), "retired"
     )
@@ -113,13 +113,13 @@ def find_version(connection: sa.Connection, name: str) -> str:
 
 
 def describe(connection: sa.Connection, name: str | None) -> ModelVersion:
-    """The version named, or else the active one."""
+    """Returns the version named, or else the active one."""
     version = find_version(connection, name or active_version(connection) or "")
     return next(each for each in list_versions(connection) if each.version == version)
 
 
-def registered(database: Database, choice: str, actor: str) -> str:
-    """The version for FILE|VERSION. A file is registered first."""
+def version_for(database: Database, choice: str, actor: str) -> str:
+    """Returns the version for FILE|VERSION. A file is registered first."""
     if names_a_file(choice):
         return register(database, Path(choice), "file", actor)
     with database.read() as connection:
@@ -131,10 +131,10 @@ def register(
 ) -> str:
     """Adds the model as a candidate, and gives its version. Adding it again mends a damaged stored file."""
     model, content = load_model(path), path.read_bytes()
-    version, info, digest = model.version, model.info, model_copies.digest_of(content)
+    version, info, digest = model.version, model.info, copies.digest_of(content)
     with database.write(LOCK) as connection:
         if (known := stored_digest(connection, version)) is not None:
-            if model_copies.digest_of(_content(connection, version)) != known:
+            if copies.digest_of(_content(connection, version)) != known:
                 connection.execute(models.update().filter_by(version=version).values(digest=digest))
                 connection.execute(model_files.update().filter_by(version=version).values(content=content))
             return version
@@ -160,30 +160,30 @@ def trained_on(connection: sa.Connection, version: str) -> NDArray[np.uint64]:
 
 
 def file_of(connection: sa.Connection, state: StateFolder, version: str) -> Path:
-    """A sound local copy, made now if need be."""
+    """Returns an undamaged local copy, made now if need be."""
     digest = stored_digest(connection, version)
     if digest is None:
         raise _unknown(version)
-    if copy := model_copies.sound_copy(state, digest):
+    if copy := copies.sound_copy(state, digest):
         return copy
     content = _content(connection, version)
-    if model_copies.digest_of(content) != digest:
+    if copies.digest_of(content) != digest:
         raise ModelError(f"model {version} is damaged in the database; `verdictd models add FILE` mends it")
-    return model_copies.keep_copy(state, content)
+    return copies.keep_copy(state, content)
 
 
 def resolve_model(state: StateFolder, database_url: str | None, choice: str | None) -> Path:
-    """The file for `--model FILE|VERSION`, or else the active model's. Only reads the database."""
+    """Returns the file for `--model FILE|VERSION`, or the active model's. It only reads the database."""
     if choice and names_a_file(choice):
         return Path(choice)
     if database_url is not None or state.database.exists():
         # A state folder that is absent, or another user's, gets no copy: the user's cache does.
-        copies = state if os.access(state.root, os.W_OK) else StateFolder(TableCache.of_user(None).folder)
+        folder = state if os.access(state.root, os.W_OK) else StateFolder(TableCache.of_user(None).folder)
         database = Database(database_url or f"sqlite:///{state.database}")
         with closing(database), database.read() as connection, suppress(_UnknownVersionError):
             if sa.inspect(connection).has_table(models.name):
                 version = find_version(connection, choice or active_version(connection) or "")
-                return file_of(connection, copies, version)
+                return file_of(connection, folder, version)
     if choice and not load_model(SHIPPED).version.startswith(choice.lower()):
         raise _unknown(choice)
     return SHIPPED

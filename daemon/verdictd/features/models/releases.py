@@ -1,12 +1,16 @@
-"""Changing which model serves, and which one shadows it.
+"""Changes which model serves, and which one shadows it.
 
 Each change is one transaction with its line of history, so a crash leaves the old state or the new.
 """
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import sqlalchemy as sa
 
 from verdictd.base.errors import UserError
 from verdictd.base.state_folder import StateFolder
+from verdictd.base.terminal import notice
 from verdictd.features.models import registry
 from verdictd.features.models.registry import LOCK, SHADOW_DOCUMENT, model_activations, models
 from verdictd.model.artefact import SHIPPED, load_model
@@ -17,6 +21,15 @@ from verdictd.store.history import history, record_change
 
 #: Stored histories are searched for these words.
 _PROMOTED = "Promoted model"
+
+
+@contextmanager
+def opened_registry(state: StateFolder, database_url: str | None) -> Iterator[Database]:
+    """Opens the database for a command, with the shipped model registered as a daemon's start would."""
+    with Database.opened(state, database_url) as database:
+        if note := adopt_shipped(database):
+            notice(note)
+        yield database
 
 
 def adopt_shipped(database: Database) -> str | None:
@@ -39,7 +52,8 @@ def adopt_shipped(database: Database) -> str | None:
         if active and _was_chosen(connection, active):
             return (
                 f"This release ships the newer model {version}, but your own choice, {active}, stays "
-                f"active. To use the newer one: verdictd models promote {version}"
+                "active. The newer one knows none of your labels or categories. To use it: "
+                f"verdictd models promote {version} --override upgrade"
             )
         _activate(database, connection, version)
         summary = f"Made the shipped model {version} active"
@@ -72,8 +86,8 @@ def promote(
 def roll_back(database: Database, state: StateFolder, actor: str, reason: str = "") -> tuple[str, str]:
     """Undoes the latest promotion that still stands. Returns the versions from and to."""
     with database.write(LOCK) as connection:
-        standing = sa.select(model_activations).where(~model_activations.c.undone)
-        rows = connection.execute(standing.order_by(model_activations.c.id.desc()).limit(2)).all()
+        in_force = sa.select(model_activations).where(~model_activations.c.undone)
+        rows = connection.execute(in_force.order_by(model_activations.c.id.desc()).limit(2)).all()
         if len(rows) < 2:
             raise UserError("there is no promotion to roll back")
         latest, earlier = rows
@@ -118,7 +132,7 @@ def _has_been_active(connection: sa.Connection, version: str) -> bool:
 
 
 def _has_later_shipped(connection: sa.Connection, model: Model) -> bool:
-    """A later release has been here, as during a rolling upgrade or after a downgrade."""
+    """Tells whether a later release has been here, as during a rolling upgrade or after a downgrade."""
     later = models.c.origin == "shipped", models.c.trained_at > model.info.trained_at
     return bool(connection.scalar(sa.select(sa.exists().where(*later))))
 

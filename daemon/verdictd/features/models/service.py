@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from verdictd.base.errors import DatabaseUnavailableError, UserError
 from verdictd.base.state_folder import StateFolder
-from verdictd.features.models import model_copies, registry
+from verdictd.features.models import copies, registry
 from verdictd.features.models.releases import adopt_shipped, waiting_version
 from verdictd.model.artefact import SHIPPED, ModelError, load_model
 from verdictd.model.scorer import Model
@@ -27,7 +27,7 @@ _RETRY_SECONDS = 10
 class _Loaded(NamedTuple):
     model: Model
     path: Path
-    #: Changes when the file is written to, removed or replaced.
+    #: This changes when the file is written to, removed or replaced.
     stamp: tuple[int, ...]
 
     @classmethod
@@ -74,14 +74,14 @@ class ModelService:
         else:
             self._active = _Loaded.of(SHIPPED)
             with suppress(ModelError, OSError):
-                self._active = _Loaded.of(model_copies.last_active(self._state) or SHIPPED)
+                self._active = _Loaded.of(copies.last_active(self._state) or SHIPPED)
         self.poll()
-        kept = [self.active_path, model_copies.last_active(self._state), self._shadow and self._shadow.path]
-        model_copies.remove_copies(self._state, but={path.stem for path in kept if path})
+        kept = [self.active_path, copies.last_active(self._state), self._shadow and self._shadow.path]
+        copies.remove_copies(self._state, but={path.stem for path in kept if path})
         log.info("Serving model %s%s", self.active.version, ", as --model says" if self._choice else "")
 
     def poll(self) -> bool:
-        """True if `active` or `shadow` changed, or the file behind either was rebuilt."""
+        """Returns True if `active` or `shadow` changed, or the file behind either was rebuilt."""
         active, shadow = self._active, self._shadow
         try:
             self._adopt()
@@ -109,13 +109,13 @@ class ModelService:
         """A file is served from a copy, since writing to a mapped file would change a live model."""
         if registry.names_a_file(choice):
             load_model(Path(choice))
-            return _Loaded.of(model_copies.keep_copy(self._state, Path(choice).read_bytes()))
+            return _Loaded.of(copies.keep_copy(self._state, Path(choice).read_bytes()))
         try:
             with self._database.read() as connection:
                 version = registry.find_version(connection, choice)
                 return _Loaded.of(registry.file_of(connection, self._state, version))
         except DatabaseUnavailableError:
-            for path in model_copies.sound_copies(self._state):
+            for path in copies.sound_copies(self._state):
                 if (loaded := _Loaded.of(path)).model.version.startswith(choice.lower()):
                     return loaded
             raise
@@ -133,7 +133,7 @@ class ModelService:
                 self._active = loaded
                 if version != serving.model.version:
                     log.info("Model %s takes over from %s", version, serving.model.version)
-                model_copies.remember_active(self._state, loaded.path)
+                copies.remember_active(self._state, loaded.path)
                 return
 
     def _follow_shadow(self, connection: sa.Connection) -> None:

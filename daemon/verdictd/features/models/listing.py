@@ -1,30 +1,24 @@
-"""`verdictd models list` and `show`."""
+"""Prints what the registry holds, for `verdictd models list` and `show`."""
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Any
 
-import typer
+import sqlalchemy as sa
 
-from verdictd.base.state_folder import StateFolder
 from verdictd.base.terminal import print_json, print_table
-from verdictd.cli.life_cycle import JsonOption, opened_registry
-from verdictd.cli.options import DatabaseOption, StateOption
+from verdictd.features.models import registry
+from verdictd.features.models.looks import Look, all_looks, looks_by_data
+from verdictd.quality.formats import decimal, percent
+from verdictd.quality.maths.confusion import ANY
+from verdictd.quality.maths.shadow import ShadowEvidence
+from verdictd.quality.tables.shadow import shadow_evidence
+from verdictd.store import history
+from verdictd.training.scorecard import print_scorecards
 
-if TYPE_CHECKING:
-    from verdictd.features.models.looks import Look
-    from verdictd.features.models.registry import ModelVersion
-    from verdictd.quality.maths.shadow import ShadowEvidence
 
-
-def list_models(json: JsonOption = False, state: StateOption = None, database: DatabaseOption = None) -> None:
-    """Every registered model with its latest figures, and how often each test set has been looked at."""
-    from verdictd.cli.scorecards import print_scorecards
-    from verdictd.features.models.looks import looks_by_data
-    from verdictd.features.models.registry import list_versions
-
-    with opened_registry(StateFolder.at(state), database) as opened, opened.read() as connection:
-        versions, looks = list_versions(connection), looks_by_data(connection)
+def print_versions(connection: sa.Connection, *, json: bool) -> None:
+    versions, looks = registry.list_versions(connection), looks_by_data(connection)
     test_sets = [_test_set(each) for each in looks.values()]
     if json:
         print_json({"models": list(map(_plain, versions)), "test_sets": test_sets})
@@ -45,27 +39,15 @@ def list_models(json: JsonOption = False, state: StateOption = None, database: D
         print("A model gets its figures from: verdictd evaluate --model VERSION FILE")
 
 
-def show(
-    version: Annotated[str | None, typer.Argument(help="Default: the active model.")] = None,
-    json: JsonOption = False,
-    state: StateOption = None,
-    database: DatabaseOption = None,
-) -> None:
-    """One model: where it came from, each time that it was judged, its shadowing and its history."""
-    from verdictd.cli.scorecards import print_scorecards, scorecard_figures
-    from verdictd.features.models import registry
-    from verdictd.features.models.looks import all_looks
-    from verdictd.quality.tables.shadow import shadow_evidence
-    from verdictd.store import history
-
-    with opened_registry(StateFolder.at(state), database) as opened, opened.read() as connection:
-        found = registry.describe(connection, version)
-        looks = [look for look in all_looks(connection) if look.scorecard.model == found.version]
-        changes = [c for c in history.changes(connection) if c.kind == "model" and found.version in c.summary]
-        evidence = shadow_evidence(connection, found.version)
+def print_version(connection: sa.Connection, version: str | None, *, json: bool) -> None:
+    """Prints all that is known of the version named, or else of the active one."""
+    found = registry.describe(connection, version)
+    looks = [look for look in all_looks(connection) if look.scorecard.model == found.version]
+    changes = [c for c in history.changes(connection) if c.kind == "model" and found.version in c.summary]
+    evidence = shadow_evidence(connection, found.version)
     shadowing = _shadowing(evidence) if evidence else None
     if json:
-        judged = [{"purpose": purpose, **scorecard_figures(card)} for purpose, card in looks]
+        judged = [{"purpose": purpose, **card.figures()} for purpose, card in looks]
         print_json(
             _plain(found) | {"looks": judged, "shadow": shadowing, "history": [c._asdict() for c in changes]}
         )
@@ -93,21 +75,17 @@ def _when(at: float) -> str:
     return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M} UTC"
 
 
-def _plain(model: "ModelVersion") -> dict[str, Any]:
-    from verdictd.cli.scorecards import scorecard_figures
-
-    return model._asdict() | {"scorecard": model.scorecard and scorecard_figures(model.scorecard)}
+def _plain(model: registry.ModelVersion) -> dict[str, Any]:
+    return model._asdict() | {"scorecard": model.scorecard and model.scorecard.figures()}
 
 
-def _test_set(looks: Sequence["Look"]) -> dict[str, Any]:
+def _test_set(looks: Sequence[Look]) -> dict[str, Any]:
     last = looks[-1].scorecard
     about = {"fingerprint": last.fingerprint, "name": last.data_name, "rows": last.rows}
     return about | {"looks": len(looks), "last": _when(last.at)}
 
 
-def _shadowing(evidence: "ShadowEvidence") -> dict[str, Any]:
-    from verdictd.quality.maths.confusion import ANY
-
+def _shadowing(evidence: ShadowEvidence) -> dict[str, Any]:
     trials = [
         {"source": source, "labels": trial.labels, "model": model}
         | {name: getattr(counts, name) for name in ("precision", "recall", "false_positive_rate")}
@@ -121,8 +99,6 @@ def _shadowing(evidence: "ShadowEvidence") -> dict[str, Any]:
 
 
 def _print_shadowing(found: Mapping[str, Any]) -> None:
-    from verdictd.quality.formats import decimal, percent
-
     title = f"Shadowing {found['against']}: {found['decisions']:,} live decisions"
     print_table(
         title, ["", ""], ([name.replace("_", " "), percent(x)] for name, x in found["traffic"].items())

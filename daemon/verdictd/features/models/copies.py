@@ -1,4 +1,4 @@
-"""Copies of model files in the state folder, for mapping into memory.
+"""Keeps copies of model files in the state folder, for mapping into memory.
 
 A copy is named for its content, so damage shows without the database, and the same name never means
 two things. The database holds the originals.
@@ -19,7 +19,7 @@ def digest_of(content: bytes) -> str:
 
 
 def sound_copy(state: StateFolder, digest: str) -> Path | None:
-    """None if the copy is missing or damaged."""
+    """Returns None if the copy is missing or damaged."""
     path, found = state.models / f"{digest}{_SUFFIX}", xxhash.xxh3_128()
     try:
         with path.open("rb") as file:
@@ -45,7 +45,7 @@ def keep_copy(state: StateFolder, content: bytes) -> Path:
 
 
 def remember_active(state: StateFolder, copy: Path) -> None:
-    """For a start while the database is down."""
+    """Notes which copy serves, for a start while the database is down."""
     with replacing(state.models / "active") as file:
         file.write(copy.stem.encode())
 

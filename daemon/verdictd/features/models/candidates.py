@@ -1,0 +1,94 @@
+"""Trains a candidate for `verdictd train`: tells of its splits and its categories, tests it and keeps it."""
+
+import gc
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from verdictd.base.commands import actor
+from verdictd.base.state_folder import StateFolder
+from verdictd.base.terminal import notice, print_table
+from verdictd.base.vocabulary import MAX_MODEL_CATEGORIES, STANDARD_CATEGORIES
+from verdictd.engine.deciding import Snapshot
+from verdictd.features.models import looks, registry, releases
+from verdictd.model.artefact import save_model
+from verdictd.model.scorer import Model
+from verdictd.policy.loader import load_policy
+from verdictd.training.dataset import Dataset, TooFewLabelsError
+from verdictd.training.fit import MIN_SITES_FOR_A_CATEGORY
+from verdictd.training.inputs import LabelSources
+from verdictd.training.judging import judge, rows_to_judge
+from verdictd.training.scorecard import Scorecard, print_scorecards
+from verdictd.training.splits import Splits, make_splits
+
+
+def read_splits(
+    sources: LabelSources,
+    held_out: Sequence[Path | None],
+    base: Model | None,
+    state: StateFolder,
+    database_url: str | None,
+    *,
+    by_time: bool,
+) -> Splits:
+    """Reads, splits and describes the labels. `held_out` names the validation and test files, if any."""
+    known = base.categories if base else ()
+    gc.disable()  # millions of rows, and no cycle among them
+    data = sources.read(state, database_url, known, timed=by_time)
+    given = [LabelSources([path]).read(state, None, known) if path else None for path in held_out]
+    splits = make_splits(data, *given, by_time=by_time)
+    gc.freeze()
+    gc.enable()
+    rows = []
+    for name, part in splits.named.items():
+        counts = len(part), len(set(part.sites)), *part.counts.values()
+        rows.append([name, *(f"{count:,}" for count in counts), part.fingerprint])
+    print_table("Splits", ["", "rows", "sites", *splits.train.classes, "fingerprint"], rows)
+    if dropped := sum(len(part) for part in (data, *given) if part) - sum(map(len, splits.named.values())):
+        why = "as local hosts or unclear wrapped links, or since their site is in an earlier split"
+        notice(f"Rows left out {why}: {dropped:,}")
+    return splits
+
+
+def tell_categories(model: Model, base: Model | None, train: Dataset) -> None:
+    """Says of each label that is new to the model whether it became a category, and if not, why."""
+    named = train.take([url.address is None for url in train.urls])  # an IP address teaches nothing
+    for name in train.classes[1:]:
+        if name in (base.categories if base else STANDARD_CATEGORIES):
+            continue
+        sites = named.site_count(name)
+        if name in model.categories:
+            print(f"Learned the new category `{name}` from {sites:,} sites.")
+        elif sites < MIN_SITES_FOR_A_CATEGORY:
+            needed = f"a new category needs {MIN_SITES_FOR_A_CATEGORY:,} training sites"
+            notice(f"Left out the label `{name}`: {needed}, and it has {sites:,}")
+        else:
+            notice(f"Left out the label `{name}`: a model has at most {MAX_MODEL_CATEGORIES} categories")
+
+
+def score_test_split(model: Model, test: Dataset | None, name: str) -> Scorecard | None:
+    snapshot = Snapshot(load_policy(None).without_rules(), model)
+    if test is None:
+        return None
+    try:
+        card = judge(snapshot, rows_to_judge(test, [snapshot.policy.top_level], notice)).scorecard(name)
+    except TooFewLabelsError as error:  # that is no reason to lose the model
+        notice(f"The model was not tested: {error}")
+        return None
+    print_scorecards(f"On {name}, at the default BLOCK threshold", [card])
+    return card
+
+
+def register_candidate(
+    model: Model, splits: Splits, card: Scorecard | None, state: StateFolder, database_url: str | None
+) -> None:
+    seen = np.concatenate([splits.train.keys, splits.validation.keys])
+    with tempfile.TemporaryDirectory() as folder, releases.opened_registry(state, database_url) as database:
+        save_model(model, path := Path(folder, "model.safetensors"))
+        version = registry.register(database, path, "trained", actor(), seen)
+        if card:
+            with database.write() as connection:
+                looks.record_look(connection, "train", card)
+    print(f"Registered {version} as a candidate. To release it: verdictd models promote {version} [FILE]...")
