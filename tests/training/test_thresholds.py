@@ -44,7 +44,7 @@ def test_no_single_move_lowers_the_cost():
     data = sample(0, 2000)
 
     def cost(thresholds):
-        cells = matrix(data, thresholds)
+        cells = matrix(data, thresholds).cells
         return 5 * cells[0, 1:].sum() + cells[1:, 0].sum()
 
     best = found(data, least_cost(5))

@@ -47,8 +47,6 @@ def command(
     """Judge a model on labelled URLs, through the engine, under a policy's thresholds."""
     from verdictd.features.models.registry import names_a_file
     from verdictd.features.models.trials import Trials
-    from verdictd.features.offline.snapshot import thresholds_policy
-    from verdictd.policy.loader import load_policy
     from verdictd.training.evaluation import evaluate
     from verdictd.training.inputs import LabelSources
     from verdictd.training.tables import print_evaluation
@@ -64,8 +62,7 @@ def command(
         check_writable(path)
 
     folder, sources = StateFolder.at(state), LabelSources(files, lists, feedback, include_audit)
-    thresholds = thresholds_policy(policy, folder) if state else load_policy(policy)
-    trials = Trials(sources, thresholds, folder, database)
+    trials = Trials(sources, policy, folder, database, or_daemons=bool(state))
     judged = trials.judge(model)
     evaluation = evaluate(judged, sources.name, harm_share)
     card = judged.scorecard(sources.name, evaluation.latency.model_batched)

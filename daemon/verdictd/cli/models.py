@@ -75,7 +75,6 @@ def compare(
     from verdictd.features.models.registry import resolve_model
     from verdictd.features.models.releases import opened_registry
     from verdictd.features.models.trials import Trials
-    from verdictd.features.offline.snapshot import thresholds_policy
     from verdictd.model.artefact import load_model
     from verdictd.training.comparison import print_comparison
     from verdictd.training.inputs import LabelSources
@@ -84,9 +83,7 @@ def compare(
     with opened_registry(folder, database):
         choices = (None if name == "active" else name for name in (first, second))
         models = [load_model(resolve_model(folder, database, choice)) for choice in choices]
-    found = Trials(sources, thresholds_policy(policy, folder), folder, database).compare(
-        "compare", models, _DEFAULT
-    )
+    found = Trials(sources, policy, folder, database).compare("compare", models, _DEFAULT)
     if json:
         print_json(found.figures())
         return
@@ -125,7 +122,6 @@ def promote(
 ) -> None:
     """Make a candidate the active model, if it is no worse. With no labels given, on all that are stored."""
     from verdictd.features.models.trials import Trials
-    from verdictd.features.offline.snapshot import thresholds_policy
     from verdictd.training.inputs import LabelSources
 
     margins = Margins(precision, recall, fpr, warnings, traffic, latency, good, harmful, each)
@@ -134,7 +130,7 @@ def promote(
     if override is not None and (not override.strip() or override.startswith("--")):
         raise UserError("--override needs a reason, which the history keeps")
     folder, sources = StateFolder.at(state), LabelSources(files, lists, feedback, include_audit)
-    Trials(sources, thresholds_policy(policy, folder), folder, database).promote(model, margins, override)
+    Trials(sources, policy, folder, database).promote(model, margins, override)
 
 
 @command.command()

@@ -25,12 +25,16 @@ def check(
 ) -> None:
     """Validate a policy and run its own tests, as the daemon does before a reload. Downloads nothing."""
     from verdictd.engine.policy_tests import run_tests, tunnel_warnings
-    from verdictd.features.offline.snapshot import offline_snapshot, warn_of_missing_feeds
+    from verdictd.features.offline.snapshot import (
+        offline_snapshot,
+        registered_categories,
+        warn_of_missing_feeds,
+    )
 
     snapshot, now = offline_snapshot(file, state, database, model), time.time()
     policy = snapshot.policy
     warn_of_missing_feeds(state, policy)
-    not_run = run_tests(snapshot, now)
+    not_run = run_tests(snapshot, now, registered_categories(StateFolder.at(state), database))
     for warning in (*policy.warnings, *tunnel_warnings(snapshot, now), *not_run):
         notice(f"warning: {warning}")
     entries = len(policy.lists.inline) + len(policy.lists.regexes)
@@ -70,7 +74,7 @@ def diff(
     """Show which verdicts would change, and why. A log's own clients, users and times are used."""
     from verdictd.engine.policy_diff import Replay
     from verdictd.features.offline.policy_diff import print_changes, print_changes_as_json, replay_logs
-    from verdictd.features.offline.snapshot import offline_snapshot, warn_of_missing_feeds
+    from verdictd.features.offline.snapshot import check_categories, offline_snapshot, warn_of_missing_feeds
     from verdictd.policy.loader import load_policy
     from verdictd.policy.requests import require_client
     from verdictd.policy.times import parse_moment
@@ -80,6 +84,7 @@ def diff(
     require_client(client)
     before = offline_snapshot(old, state, database, model)
     after = replace(before, policy=load_policy(new, StateFolder.at(state)))
+    check_categories(after.policy, StateFolder.at(state), database)
     warn_of_missing_feeds(state, before.policy, after.policy)
     now = time.time() if at is None else parse_moment(at, after.policy.groups.zone)
     replay = Replay(before, after, client, now)

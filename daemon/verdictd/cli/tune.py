@@ -66,7 +66,6 @@ def command(
 ) -> None:
     """Find each category's threshold for a goal, and print it as policy YAML."""
     from verdictd.features.models.trials import Trials
-    from verdictd.features.offline.snapshot import thresholds_policy
     from verdictd.training.inputs import LabelSources
     from verdictd.training.tuning import TuningGoal, print_thresholds
 
@@ -79,7 +78,7 @@ def command(
         raise UserError("--cost-ratio must be a number above 0")
 
     folder, sources = StateFolder.at(state), LabelSources(files, lists, feedback, include_audit)
-    trials = Trials(sources, thresholds_policy(policy, folder), folder, database)
+    trials = Trials(sources, policy, folder, database)
     judged = trials.judge(model)
     trials.record("tune", judged.scorecard(sources.name))
     goals = min_precision, min_recall, cost_ratio, max_fpr

@@ -10,7 +10,7 @@ import numpy as np
 from verdictd.base.commands import actor
 from verdictd.base.state_folder import StateFolder
 from verdictd.base.terminal import notice, print_table
-from verdictd.base.vocabulary import MAX_MODEL_CATEGORIES, STANDARD_CATEGORIES
+from verdictd.base.vocabulary import STANDARD_CATEGORIES
 from verdictd.engine.deciding import Snapshot
 from verdictd.features.models import looks, registry, releases
 from verdictd.model.artefact import save_model
@@ -61,11 +61,9 @@ def tell_categories(model: Model, base: Model | None, train: Dataset) -> None:
         sites = named.site_count(name)
         if name in model.categories:
             print(f"Learned the new category `{name}` from {sites:,} sites.")
-        elif sites < MIN_SITES_FOR_A_CATEGORY:
+        else:
             needed = f"a new category needs {MIN_SITES_FOR_A_CATEGORY:,} training sites"
             notice(f"Left out the label `{name}`: {needed}, and it has {sites:,}")
-        else:
-            notice(f"Left out the label `{name}`: a model has at most {MAX_MODEL_CATEGORIES} categories")
 
 
 def score_test_split(model: Model, test: Dataset | None, name: str) -> Scorecard | None:

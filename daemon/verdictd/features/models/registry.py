@@ -3,9 +3,11 @@
 This module reads the registry and adds to it. Which model serves is changed in `releases.py`.
 """
 
+import json
 import os
 import time
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -20,7 +22,7 @@ from verdictd.features.models.looks import all_looks, record_look
 from verdictd.lists.cache import TableCache
 from verdictd.model.artefact import SHIPPED, ModelError, load_model
 from verdictd.store.database import Database, Serial, metadata
-from verdictd.store.documents import read_document
+from verdictd.store.documents import read_document, write_document
 from verdictd.store.history import record_change
 from verdictd.training.scorecard import Scorecard
 
@@ -30,6 +32,7 @@ Status = Literal["active", "shadow", "candidate", "retired"]
 #: Whatever writes to the registry takes this lock.
 LOCK = 0x6D6F646C
 SHADOW_DOCUMENT = "shadow-model"
+_CATEGORIES_DOCUMENT = "model-categories"
 
 models = sa.Table(
     "models",
@@ -82,6 +85,11 @@ def active_version(connection: sa.Connection) -> str | None:
 
 def shadow_version(connection: sa.Connection) -> str | None:
     return read_document(connection, SHADOW_DOCUMENT) or None
+
+
+def all_categories(connection: sa.Connection) -> set[str]:
+    """Returns the categories of every registered model. A policy may name them whichever model serves."""
+    return set(json.loads(read_document(connection, _CATEGORIES_DOCUMENT) or "[]"))
 
 
 def list_versions(connection: sa.Connection) -> list[ModelVersion]:
@@ -143,6 +151,8 @@ def register(
         connection.execute(models.insert().values(version=version, digest=digest, **about))
         keys = b"" if trained_on is None else np.unique(trained_on).astype("<u8").tobytes()
         connection.execute(model_files.insert().values(version=version, content=content, trained_on=keys))
+        categories = sorted({*all_categories(connection), *model.categories})
+        write_document(database, connection, _CATEGORIES_DOCUMENT, json.dumps(categories))
         if origin != "trained" and (card := Scorecard.found_beside(path, version)):
             record_look(connection, "came with the file", card)
         record_change(connection, actor, "model", f"Registered model {version} ({origin})")
@@ -176,17 +186,29 @@ def resolve_model(state: StateFolder, database_url: str | None, choice: str | No
     """Returns the file for `--model FILE|VERSION`, or the active model's. It only reads the database."""
     if choice and names_a_file(choice):
         return Path(choice)
-    if database_url is not None or state.database.exists():
-        # A state folder that is absent, or another user's, gets no copy: the user's cache does.
-        folder = state if os.access(state.root, os.W_OK) else StateFolder(TableCache.of_user(None).folder)
-        database = Database(database_url or f"sqlite:///{state.database}")
-        with closing(database), database.read() as connection, suppress(_UnknownVersionError):
-            if sa.inspect(connection).has_table(models.name):
-                version = find_version(connection, choice or active_version(connection) or "")
-                return file_of(connection, folder, version)
+    with reading(state, database_url) as connection, suppress(_UnknownVersionError):
+        if connection:
+            # A state folder that is absent, or another user's, gets no copy: the user's cache does.
+            own = state if os.access(state.root, os.W_OK) else StateFolder(TableCache.of_user(None).folder)
+            return file_of(
+                connection, own, find_version(connection, choice or active_version(connection) or "")
+            )
     if choice and not load_model(SHIPPED).version.startswith(choice.lower()):
         raise _unknown(choice)
     return SHIPPED
+
+
+@contextmanager
+def reading(state: StateFolder, database_url: str | None) -> Iterator[sa.Connection | None]:
+    """Connects to the registry if there is one. Nothing is created or migrated."""
+    if database_url is None and not state.database.exists():
+        yield None
+        return
+    with (
+        closing(Database(database_url or f"sqlite:///{state.database}")) as database,
+        database.read() as connection,
+    ):
+        yield connection if sa.inspect(connection).has_table(models.name) else None
 
 
 def names_a_file(choice: str) -> bool:

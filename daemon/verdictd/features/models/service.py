@@ -52,6 +52,8 @@ class ModelService:
         self._trouble = ""
         #: The version of a newer shipped model that the operator's choice keeps from serving.
         self.waiting: str | None = None
+        #: The registered models have these. A policy may name them, as after a rollback.
+        self.former_categories: set[str] = set()
 
     @property
     def active(self) -> Model:
@@ -86,6 +88,7 @@ class ModelService:
         try:
             self._adopt()
             with self._database.read() as connection:
+                self.former_categories = registry.all_categories(connection)
                 self._follow_active(connection)
                 self._follow_shadow(connection)
                 self.waiting = waiting_version(connection, self.active if self._choice else None)

@@ -8,6 +8,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,10 +21,10 @@ from verdictd.engine.deciding import Snapshot
 from verdictd.engine.policy_tests import run_tests
 from verdictd.features.models import registry, releases
 from verdictd.features.models.looks import Purpose, record_look
-from verdictd.features.offline.snapshot import chosen_model
+from verdictd.features.offline.snapshot import check_categories, chosen_model, daemons_policy
 from verdictd.model.artefact import ModelError, load_model
 from verdictd.model.scorer import Model
-from verdictd.policy.rules import Policy
+from verdictd.policy.loader import load_policy
 from verdictd.quality.tables.shadow import shadow_evidence
 from verdictd.store.database import Database
 from verdictd.training.comparison import Comparison, compare, print_comparison
@@ -39,9 +40,21 @@ class Trials:
     """Holds models to the same labels, under the same policy's thresholds."""
 
     def __init__(
-        self, sources: LabelSources, policy: Policy, state: StateFolder, database: str | None
+        self,
+        sources: LabelSources,
+        policy: Path | None,
+        state: StateFolder,
+        database: str | None,
+        *,
+        or_daemons: bool = True,
     ) -> None:
-        self._sources, self._policy, self._state, self._url = sources, policy, state, database
+        """With no policy named and `or_daemons`, the policy is the one that the daemon last loaded."""
+        self._sources, self._names_policy, self._state, self._url = sources, bool(policy), state, database
+        if or_daemons and not policy and state.last_good_policy.exists():
+            self._policy = daemons_policy(state)
+            notice(f"Using the thresholds that the daemon last loaded, in {state.root}")
+        else:
+            self._policy = load_policy(policy, state if or_daemons else None)
 
     def judge(self, choice: str | None) -> Judged:
         """Puts the labels through the engine, under the top-level thresholds alone."""
@@ -120,13 +133,17 @@ class Trials:
         if changed := sorted(vars(margins).items() - vars(Margins()).items()):
             grounds += f", with margins of its own: {', '.join(f'{name} {at:g}' for name, at in changed)}"
         try:  # a daemon refuses a policy whose own tests fail, so such a model would hold up every later edit
-            run_tests(Snapshot(self._policy, candidate), time.time())
+            snapshot = Snapshot(self._policy, candidate)
+            run_tests(snapshot, time.time(), snapshot.policy.unknown_categories)
         except UserError as error:
             problems += str(error).splitlines()
         return problems, grounds
 
     def _read(self, sources: LabelSources, models: Sequence[Model]) -> Dataset:
+        """Reads the labels, once it is clear that the policy suits the models."""
         known = [name for model in models for name in self._policy.for_model(model.categories).categories]
+        if self._names_policy:
+            check_categories(self._policy.for_model(models[-1].categories), self._state, self._url, known)
         return sources.read(self._state, self._url, known)
 
     def _trained_on(self, data: Dataset, models: Sequence[Model]) -> NDArray[np.bool_]:

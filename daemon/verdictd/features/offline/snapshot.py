@@ -1,6 +1,7 @@
 """Finds the policy and the model for a command that decides with no daemon."""
 
 import os
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -24,6 +25,22 @@ def chosen_model(state: StateFolder, database: str | None, choice: str | None) -
     return load_model(resolve_model(state, database, choice))
 
 
+def registered_categories(state: StateFolder, database: str | None) -> set[str]:
+    from verdictd.features.models import registry
+
+    with registry.reading(state, database) as connection:
+        return registry.all_categories(connection) if connection else set()
+
+
+def check_categories(
+    policy: Policy, state: StateFolder, database: str | None, also: Collection[str] = ()
+) -> None:
+    """Refuses a policy that names a category of no feed and no model, and warns of another model's."""
+    if policy.unknown_categories:
+        for warning in policy.check_categories({*also, *registered_categories(state, database)}):
+            notice(f"warning: {warning}")
+
+
 def daemons_policy(state: StateFolder) -> Policy:
     """Returns the policy that the folder's daemon last accepted, with the overrides as they are now."""
     if not state.last_good_policy.exists():
@@ -45,15 +62,6 @@ def daemons_policy(state: StateFolder) -> Policy:
     return policy
 
 
-def thresholds_policy(path: Path | None, state: StateFolder) -> Policy:
-    """Returns the policy named, or else the one that the folder's daemon last accepted."""
-    if path or not state.last_good_policy.exists():
-        return load_policy(path, state)
-    policy = daemons_policy(state)
-    notice(f"Using the thresholds that the daemon last loaded, in {state.root}")
-    return policy
-
-
 def _is_on_disk(path: Path, text: str | None, cache: TableCache) -> bool:
     with suppress(UserError):
         return Inputs(cache).text(path) == text
@@ -66,7 +74,10 @@ def offline_snapshot(
     """Where a state folder is named and no policy is, the policy is that daemon's."""
     folder = StateFolder.at(state)
     loaded = daemons_policy(folder) if state and not policy else load_policy(policy, folder)
-    return Snapshot(loaded, chosen_model(folder, database, model))
+    snapshot = Snapshot(loaded, chosen_model(folder, database, model))
+    if policy:
+        check_categories(snapshot.policy, folder, database)
+    return snapshot
 
 
 def warn_of_missing_feeds(state: Path | None, *policies: Policy) -> None:
