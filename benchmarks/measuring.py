@@ -59,6 +59,9 @@ def command_seconds(command, stdin=os.devnull, stdout=os.devnull):
 
 
 class Load(NamedTuple):
+    requests: int
+    #: These got a status of 400 or more.
+    refused: int
     rate: float
     #: In microseconds.
     p50: float
@@ -72,7 +75,8 @@ def wrk(url, urls_file, *, connections, seconds, kind="one", skip=0):
     command += ["-s", Path(__file__).with_name("wrk.lua"), url, "--", urls_file, kind, str(skip)]
     with on_cores(CLIENT_CORE):
         figures = json.loads(subprocess.run(command, capture_output=True, check=True).stdout.splitlines()[-1])
-    assert not figures.pop("errors"), f"some requests to {url} failed"
+    is_cut = figures.pop("cut") and kind != "proxied"  # a proxy may close a connection when it likes
+    assert not figures.pop("errors") + is_cut, f"some requests to {url} failed"
     return Load(**figures)
 
 

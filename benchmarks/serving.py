@@ -1,6 +1,5 @@
 """Decisions over HTTP, with the shipped model and default settings: metrics, audit sample and log are on."""
 
-import socket
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -9,9 +8,10 @@ from statistics import median
 import psutil
 
 from benchmarks.measuring import CORES, SERVER_CORE, Row, daemon_on, on_cores, round_trip_p99, wrk
-from tests.support.needs import eventually, free_port
+from tests.support.needs import eventually, free_port, is_listening
 
 _ROUNDS, _SECONDS = 3, 4
+_OTHER_ROUTES = {"get": "/v1/decide"} | {kind: f"/v1/auth/{kind}" for kind in ("nginx", "forwarded", "squid")}
 
 
 @contextmanager
@@ -20,16 +20,11 @@ def _peer(name, *arguments):
     with on_cores(SERVER_CORE):
         process = subprocess.Popen([sys.executable, "-m", "benchmarks.peers", name, str(port), *arguments])
     try:
-        eventually(lambda: _is_listening(port), 300)
+        eventually(lambda: is_listening(port), 300)
         yield f"http://127.0.0.1:{port}/v1/decide"
     finally:
         process.terminate()
         process.wait()
-
-
-def _is_listening(port):
-    with socket.socket() as client:
-        return client.connect_ex(("127.0.0.1", port)) == 0
 
 
 def _in_turn(addresses, urls_file, figure, **options):
@@ -56,7 +51,8 @@ def http(workload):
     labels = workload.folder / "labels.tsv"
     labels.write_text("".join(f"{url}\t{harmful}\n" for url, harmful in workload.labelled[-30_000:]))
     distinct, browsing = workload.file("distinct"), workload.file("browsing")
-    with daemon_on([SERVER_CORE], workload.folder / "http") as daemon, _peer("empty") as empty:
+    options = workload.folder / "http", "{}", "--pages-listen", f"127.0.0.1:{free_port()}"
+    with daemon_on([SERVER_CORE], *options) as daemon, _peer("empty") as empty:
         both = f"{daemon.url}/v1/decide", empty
         ours, ceiling = _in_turn(both, distinct, "rate", connections=32)
         yield _rate_row("`POST /v1/decide`, distinct URLs, 32 connections", ours, ceiling, "empty handler")
@@ -69,8 +65,9 @@ def http(workload):
         rounds = [[round_trip_p99(url, workload.distinct[n::75]) for url in both] for n in range(5)]
         yield _latency_row("One connection, distinct URLs, p99", *map(median, zip(*rounds, strict=True)))
         yield _latency_row("The same, by wrk's count", *_in_turn(both, distinct, "p99", connections=1))
-        [auth] = _in_turn([f"{daemon.url}/v1/auth/nginx"], distinct, "rate", connections=32, kind="nginx")
-        yield _rate_row("`/v1/auth/nginx`, distinct URLs", auth, ceiling, "empty handler")
+        for kind, path in _OTHER_ROUTES.items():
+            [rate] = _in_turn([daemon.url + path], distinct, "rate", connections=32, kind=kind)
+            yield _rate_row(f"`{path}` ({kind}), distinct URLs", rate, ceiling, "empty handler")
 
 
 def workers(workload):

@@ -6,15 +6,13 @@ request to the loopback origin.
 
 import random
 import re
-import subprocess
 from contextlib import ExitStack
 from itertools import accumulate
-from pathlib import Path
 from statistics import median
 
 import psutil
 
-from benchmarks.measuring import CLIENT_CORE, SERVER_CORE, Row, daemon_on, on_cores
+from benchmarks.measuring import CLIENT_CORE, SERVER_CORE, Row, daemon_on, on_cores, wrk
 from benchmarks.workload import POPULAR_URLS
 from tests.support.needs import ROOT, free_port, program
 from tests.support.proxies import Nginx, Squid
@@ -107,14 +105,10 @@ def _traffic(workload):
 
 def _load(proxy, urls_file, processes):
     """Requests a second, and the microseconds of CPU that each cost those processes and their children."""
-    command = [program("wrk"), "-t1", f"-c{_CONNECTIONS}", f"-d{_SECONDS}s", "--timeout", "30s"]
-    command += ["-s", Path(__file__).with_suffix(".lua"), proxy.url, "--", urls_file]
     before = _cpu_seconds(processes)
-    with on_cores(CLIENT_CORE):
-        output = subprocess.run(command, capture_output=True, check=True).stdout
-    requests, microseconds, failed = map(int, output.splitlines()[-1].split())
-    assert not failed, f"{failed} requests through Squid failed"
-    return requests / microseconds * 1e6, (_cpu_seconds(processes) - before) / requests * 1e6
+    load = wrk(proxy.url, urls_file, connections=_CONNECTIONS, seconds=_SECONDS, kind="proxied")
+    assert not load.refused, f"{load.refused} requests through Squid failed"
+    return load.rate, (_cpu_seconds(processes) - before) / load.requests * 1e6
 
 
 def _cpu_seconds(processes):

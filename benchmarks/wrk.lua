@@ -1,5 +1,6 @@
 -- Arguments: a file of URLs, the kind of request, and how many lines to skip.
 local requests, at = {}, 0
+local CLIENT = "192.0.2.1"
 
 local function item(url)
   return '{"url":"' .. url:gsub('[\\"]', '\\%0') .. '"}'
@@ -12,10 +13,22 @@ function init(args)
     number = number + 1
     if number > skip + 500000 then break end
     if number > skip then
+      local host, path = url:gsub("^%a+://", ""):match("([^/]*)/?(.*)")
+      path = "/" .. path
       if kind == "one" then
         requests[#requests + 1] = wrk.format("POST", nil, json, item(url))
+      elseif kind == "get" then
+        local query = url:gsub("[^%w]", function(byte) return ("%%%02X"):format(byte:byte()) end)
+        requests[#requests + 1] = wrk.format("GET", wrk.path .. "?url=" .. query)
       elseif kind == "nginx" then
-        requests[#requests + 1] = wrk.format("GET", nil, {["X-Original-URL"] = url, ["X-Real-IP"] = "192.0.2.1"})
+        requests[#requests + 1] = wrk.format("GET", nil, {["X-Original-URL"] = url, ["X-Real-IP"] = CLIENT})
+      elseif kind == "forwarded" then
+        local headers = {["X-Forwarded-Host"] = host, ["X-Forwarded-Uri"] = path, ["X-Forwarded-For"] = CLIENT}
+        requests[#requests + 1] = wrk.format("GET", nil, headers)
+      elseif kind == "squid" then
+        requests[#requests + 1] = wrk.format("POST", nil, nil, "1 " .. url .. " " .. CLIENT .. " -\n")
+      elseif kind == "proxied" then
+        requests[#requests + 1] = wrk.format("GET", url, {Host = host})
       else
         batch[#batch + 1] = item(url)
         if #batch == 250 then
@@ -36,7 +49,8 @@ end
 
 function done(summary, latency)
   local failed = summary.errors
-  print(string.format('{"rate": %f, "p50": %d, "p99": %d, "longest": %d, "errors": %d}',
-    summary.requests / summary.duration * 1e6, latency:percentile(50), latency:percentile(99), latency.max,
-    failed.connect + failed.read + failed.write + failed.timeout))
+  print(string.format(
+    '{"requests": %d, "rate": %f, "p50": %d, "p99": %d, "longest": %d, "refused": %d, "cut": %d, "errors": %d}',
+    summary.requests, summary.requests / summary.duration * 1e6, latency:percentile(50), latency:percentile(99),
+    latency.max, failed.status, failed.read, failed.connect + failed.write + failed.timeout))
 end

@@ -15,7 +15,7 @@ from verdictd.engine.deciding import Snapshot
 from verdictd.policy.requests import Request
 from verdictd.worker.decider import Decider
 from verdictd.worker.link import WorkerSettings
-from verdictd.worker.server import WorkerServer
+from verdictd.worker.routes import WorkerServer
 from verdictd.worker.tally import Tally
 
 POLICY = """
@@ -45,6 +45,11 @@ class Worker:
             "POST" if "headers" not in options else "GET", path, **options
         ) as reply:
             return reply.status, await reply.text()
+
+    def decide(self, request):
+        outcome = asyncio.get_running_loop().create_future()
+        self.decider.submit(request, lambda result, _: outcome.set_result(result))
+        return outcome
 
     async def squid(self, *lines):
         return (await self.send("/v1/auth/squid", data="\n".join(lines)))[1].splitlines()
@@ -77,10 +82,10 @@ async def test_a_warning_that_a_tunnel_lets_through_is_not_recorded_as_enforced(
     lines = [f"iffy.example:443 {client}" for client in (STAFF, PUPIL, WATCHED)]
     answers = await worker.squid(*lines, f"http://iffy.example/ {STAFF}")
     assert answers == ["ERR", "OK verdictd=WARN", "ERR", "OK verdictd=WARN"]
-    report = worker.decider.tally.report()
-    assert [orjson.loads(row)[6] for row in report.log] == [False, True, False, True]
-    assert (report.counts[("unseen_warnings",)], report.counts["unenforced_decisions", "WARN"]) == (1, 1)
-    assert len(report.warnings) == 2
+    summary = worker.decider.tally.summary()
+    assert [orjson.loads(row)[6] for row in summary.log] == [False, True, False, True]
+    assert (summary.counts[("unseen_warnings",)], summary.counts["unenforced_decisions", "WARN"]) == (1, 1)
+    assert len(summary.warnings) == 2
 
 
 @pytest.mark.parametrize(
@@ -103,13 +108,13 @@ async def test_a_request_with_no_decision_passes_a_proxy_only_under_monitor(
         asked = {"url": host, "client": client}
         assert (await worker.send("/v1/decide", json=asked))[0] == api_status
         assert (await worker.send("/v1/decide", params=asked, headers={}))[0] == api_status
-    assert worker.decider.tally.report().counts == {("refused_requests", cause): 18}
+    assert worker.decider.tally.summary().counts == {("refused_requests", cause): 18}
 
 
 async def test_a_fault_fails_only_the_request_that_caused_it(worker, caplog):
     hosts = ["a.example", "fault.example", "b.example"]
-    decided = await asyncio.gather(*(worker.decider.decide(Request(host)) for host in hosts))
-    assert [type(each.outcome).__name__ for each in decided] == ["Decision", "Undecided", "Decision"]
+    decided = await asyncio.gather(*(worker.decide(Request(host)) for host in hosts))
+    assert [type(each).__name__ for each in decided] == ["Decision", "Undecided", "Decision"]
     assert await worker.squid(*hosts) == ["ERR", "OK verdictd=unavailable", "ERR"]
     status, text = await worker.send("/v1/decide/batch", json={"requests": [{"url": host} for host in hosts]})
     assert status == 500
@@ -125,5 +130,5 @@ async def test_a_reply_that_fails_holds_up_no_other(worker):
         assert outcome.is_our_fault
 
     worker.decider.submit(Request("a.example"), reply)
-    assert (await worker.decider.decide(Request("b.example"))).outcome.verdict == "ALLOW"
+    assert (await worker.decide(Request("b.example"))).verdict == "ALLOW"
     assert outcomes[-1].is_our_fault

@@ -16,7 +16,7 @@ from verdictd.coordinator.api import build_api
 from verdictd.coordinator.console.app import add_console
 from verdictd.coordinator.console.sessions import Sessions
 from verdictd.coordinator.console.visit import Console
-from verdictd.coordinator.pages.routes import PageRoutes
+from verdictd.coordinator.pages import PageRoutes
 from verdictd.coordinator.pool import Pool
 from verdictd.coordinator.snapshots import SnapshotKeeper
 from verdictd.coordinator.telemetry import Telemetry, gauge, snapshot_metrics

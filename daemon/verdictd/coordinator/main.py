@@ -19,9 +19,9 @@ from aiohttp import web
 from verdictd.base.settings import Settings
 from verdictd.coordinator import systemd
 from verdictd.coordinator.daemon import Daemon
-from verdictd.coordinator.pages.listener import serving_pages
+from verdictd.coordinator.pages import serving_pages
 from verdictd.store.health import WatchedDatabase
-from verdictd.web.connections import HEAD_LIMITS
+from verdictd.web.parsing import HEAD_LIMITS
 from verdictd.worker.link import WorkerSettings
 
 log = logging.getLogger(__name__)

@@ -1,11 +1,10 @@
-"""A worker's way to the engine: gathers requests into batches, and keeps the tally."""
+"""Every adapter reaches the engine through here. Requests are gathered into batches, and tallied."""
 
 import asyncio
 import logging
 import math
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
-from functools import partial
 from typing import NamedTuple, cast
 
 from verdictd.base.errors import EngineError
@@ -13,13 +12,11 @@ from verdictd.engine.deciding import Snapshot, decide
 from verdictd.engine.decisions import Decision
 from verdictd.engine.enforcement import Outcome, Undecided
 from verdictd.engine.receipts import Receipts
+from verdictd.engine.tickets import Ticket, Visitor, seal
 from verdictd.policy.requests import Request
 from verdictd.worker.tally import Tally
 
 log = logging.getLogger(__name__)
-
-#: Is given the fields of `Decided`.
-Reply = Callable[[Outcome, Snapshot, float], None]
 
 # One turn of the event loop does no more of a large batch than this, so single requests get in between.
 _SMALL_BATCH, _SLICE_ITEMS = 64, 256
@@ -27,10 +24,19 @@ _SLICE_CHARACTERS = 2**17
 _SECONDS_BETWEEN_TRACEBACKS = 10
 
 
-class Decided(NamedTuple):
-    outcome: Outcome
+class Context(NamedTuple):
+    """An adapter needs these, besides an outcome, to write its reply."""
+
     snapshot: Snapshot
     at: float
+    receipts: Receipts
+    key: bytes
+
+    def ticket(self, decision: Decision) -> Ticket:
+        return Ticket.of(decision, self.snapshot, self.receipts, self.at)
+
+    def seal(self, content: Ticket | Visitor) -> str:
+        return seal(content, self.key)
 
 
 class Decider:
@@ -39,32 +45,30 @@ class Decider:
         self.use_key(key)
         self._loop = asyncio.get_running_loop()
         self._requests: list[Request] = []
-        self._replies: list[Reply] = []
+        self._callbacks: list[Callable[[Outcome, Context], None]] = []
         self._since = 0.0
         self._quiet_until = -math.inf
         self._turn = asyncio.Lock()
 
     def use_key(self, key: bytes) -> None:
-        self.key, self.receipts = key, Receipts(key)
+        self._key, self._receipts = key, Receipts(key)
 
-    def submit(self, request: Request, reply: Reply) -> None:
-        """It is decided together with every other request of this turn of the event loop."""
+    def context(self) -> Context:
+        return Context(self.snapshot, time.time(), self._receipts, self._key)
+
+    def submit(self, request: Request, callback: Callable[[Outcome, Context], None]) -> None:
+        """Decides the request together with every other of this turn of the event loop."""
         if not self._requests:
             self._since = time.perf_counter()
             self._loop.call_soon(self._decide_waiting)
         self._requests.append(request)
-        self._replies.append(reply)
-
-    def decide(self, request: Request) -> asyncio.Future[Decided]:
-        future = self._loop.create_future()
-        self.submit(request, partial(_settle, future))
-        return future
+        self._callbacks.append(callback)
 
     async def decide_many(
-        self, requests: Sequence[Request], snapshot: Snapshot, at: float
+        self, requests: Sequence[Request], context: Context
     ) -> AsyncIterator[list[Outcome]]:
-        """A slice at a time, in order."""
-        start = 0
+        """Yields the outcomes a slice at a time, in order."""
+        start, snapshot, at = 0, context.snapshot, context.at
         while start < len(requests):
             piece = requests[start : start + _SLICE_ITEMS]
             while len(piece) > 1 and sum([len(request.url) for request in piece]) > _SLICE_CHARACTERS:
@@ -78,16 +82,16 @@ class Decider:
             start += len(piece)
 
     def _decide_waiting(self) -> None:
-        requests, replies, snapshot, at = self._requests, self._replies, self.snapshot, time.time()
-        self._requests, self._replies = [], []
+        requests, callbacks, context = self._requests, self._callbacks, self.context()
+        self._requests, self._callbacks, snapshot, at = [], [], context.snapshot, context.at
         outcomes = self._outcomes(snapshot, requests, at)
         seconds = time.perf_counter() - self._since
-        for number, reply in enumerate(replies):
+        for number, callback in enumerate(callbacks):
             try:
-                reply(outcomes[number], snapshot, at)
+                callback(outcomes[number], context)
             except Exception:  # it must leave neither this request nor the others waiting
                 outcomes[number] = self._failed(snapshot, requests[number], at)
-                reply(outcomes[number], snapshot, at)
+                callback(outcomes[number], context)
         self.tally.add(outcomes, snapshot.model.version, at, seconds)
 
     def _outcomes(self, snapshot: Snapshot, requests: Sequence[Request], at: float) -> list[Outcome]:
@@ -113,8 +117,3 @@ class Decider:
             self._quiet_until = time.monotonic() + _SECONDS_BETWEEN_TRACEBACKS
             log.exception("Deciding failed")
         return Undecided.of(EngineError(), request, snapshot.policy, at)
-
-
-def _settle(future: asyncio.Future[Decided], *decided: object) -> None:
-    if not future.done():
-        future.set_result(tuple.__new__(Decided, decided))

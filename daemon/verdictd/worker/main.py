@@ -20,7 +20,7 @@ from verdictd.model.artefact import load_model
 from verdictd.policy.requests import Request
 from verdictd.worker.decider import Decider
 from verdictd.worker.link import Link, Update, WorkerSettings
-from verdictd.worker.server import WorkerServer
+from verdictd.worker.routes import WorkerServer
 from verdictd.worker.tally import Summary, Tally
 
 

@@ -1,23 +1,57 @@
-"""A worker passes every route but its own on to the coordinator, a piece at a time."""
+"""A worker passes every route but its own on to the coordinator, and streams the reply back."""
 
+from io import BytesIO
 from pathlib import Path
 
 import aiohttp
-from aiohttp import web
-from multidict import CIMultiDict, CIMultiDictProxy
 from yarl import URL
 
-from verdictd.web.replies import RETRY_LATER, check_body_size
+from verdictd.web.messages import RETRY_HEADER, HttpRequest, Reply
+from verdictd.web.server import Connection
 
-#: Set by the worker, whatever the client sent.
-PEER_HEADER = "X-Verdictd-Peer"
-
-_ONE_HOP = {"connection", "keep-alive", "transfer-encoding", "upgrade", "expect", "te", PEER_HEADER.lower()}
+#: These headers are about one connection, or about how a body is framed on it.
+_ONE_HOP = {
+    b"connection",
+    b"keep-alive",
+    b"transfer-encoding",
+    b"content-length",
+    b"upgrade",
+    b"expect",
+    b"te",
+}
 _MOST_AT_ONCE = 64
 
 
-def _passed_on(headers: CIMultiDictProxy[str]) -> CIMultiDict[str]:
-    return CIMultiDict((name, value) for name, value in headers.items() if name.lower() not in _ONE_HOP)
+class Relay:
+    def __init__(self, socket: Path) -> None:
+        # They are apart, so that writes which wait for the database never keep a scrape waiting.
+        self._reads, self._writes = _session(socket), _session(socket)
+
+    async def close(self) -> None:
+        await self._reads.close()
+        await self._writes.close()
+
+    async def forward(self, http: HttpRequest, connection: Connection) -> Reply | None:
+        headers = [
+            (name.decode(), value.decode(errors="replace"))
+            for name, values in http.headers.items()
+            for value in values.split(b"\n")
+            if name not in _ONE_HOP
+        ]
+        target = URL(f"http://coordinator/{http.target.lstrip(b'/').decode(errors='replace')}", encoded=True)
+        session, body = (self._writes, BytesIO(http.body)) if http.body else (self._reads, None)
+        try:
+            reply = await session.request(
+                http.method.decode(), target, headers=headers, data=body, allow_redirects=False
+            )
+        except (aiohttp.ClientError, TimeoutError):
+            return Reply.error(503, "the daemon is busy", RETRY_HEADER)
+        async with reply:
+            lines = [b"%s: %s\r\n" % each for each in reply.raw_headers if each[0].lower() not in _ONE_HOP]
+            await connection.stream(
+                reply.status, b"".join(lines), reply.content_length, reply.content.iter_any()
+            )
+        return None
 
 
 def _session(socket: Path) -> aiohttp.ClientSession:
@@ -28,32 +62,3 @@ def _session(socket: Path) -> aiohttp.ClientSession:
         auto_decompress=False,
         skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
     )
-
-
-class Relay:
-    def __init__(self, socket: Path) -> None:
-        # Apart, so that writes which wait for the database never keep a scrape waiting.
-        self._reads, self._writes = _session(socket), _session(socket)
-
-    async def close(self) -> None:
-        await self._reads.close()
-        await self._writes.close()
-
-    async def forward(self, request: web.BaseRequest) -> web.StreamResponse:
-        check_body_size(request.content_length)
-        headers = _passed_on(request.headers)
-        headers[PEER_HEADER] = request.remote or ""
-        target = URL(f"http://coordinator/{request.rel_url.raw_path_qs.lstrip('/')}", encoded=True)
-        body = request.content if request.body_exists else None
-        try:
-            inner = await (self._reads if body is None else self._writes).request(
-                request.method, target, headers=headers, data=body, allow_redirects=False
-            )
-        except (aiohttp.ClientError, TimeoutError):
-            raise web.HTTPServiceUnavailable(text="the daemon is busy", headers=RETRY_LATER) from None
-        async with inner:
-            reply = web.StreamResponse(status=inner.status, headers=_passed_on(inner.headers))
-            await reply.prepare(request)
-            async for chunk in inner.content.iter_any():
-                await reply.write(chunk)
-            return reply

@@ -34,17 +34,19 @@ TICKET = Ticket(
 )
 def test_a_page_says_why(verdict, reason, category, words):
     ticket = TICKET._replace(verdict=verdict, reason=reason, category=category)
-    assert words in Pages(None).refusal(ticket, "sealed", "").text
+    assert words in Pages(None).refusal(ticket, "sealed", "").body.decode()
 
 
 def test_each_notice_has_words_of_its_own():
     pages = Pages(None)
-    assert len({pages.notice(notice, 200).text for notice in get_args(Notice)}) == len(get_args(Notice))
+    assert len({pages.notice(notice, 200).body.decode() for notice in get_args(Notice)}) == len(
+        get_args(Notice)
+    )
 
 
 def test_one_template_can_be_replaced(tmp_path):
     (tmp_path / "footer.html").write_text("Ask Ms Müller about {{ url }} ({{ group }})", encoding="utf-8-sig")
-    page = Pages(tmp_path).refusal(TICKET._replace(category="adult"), None, "").text
+    page = Pages(tmp_path).refusal(TICKET._replace(category="adult"), None, "").body.decode()
     assert "<footer>Ask Ms Müller about http://a.example/b (pupils)" in page
     assert "This page is blocked" in page
 

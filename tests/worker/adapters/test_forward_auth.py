@@ -14,7 +14,7 @@ from tests.support.school import School
 from tests.support.web import Client, form_on
 from verdictd.base.errors import UserError
 from verdictd.urls.canonical import parse_url
-from verdictd.web.forwarded import joined_url
+from verdictd.worker.adapters.forward_auth import joined_url
 
 
 @pytest.fixture(scope="module")

@@ -1,15 +1,17 @@
-"""Turns tickets into pages. The words are all in the templates, which `--templates` replaces one by one."""
+"""This module turns tickets into pages. All words are in the templates, which `--templates` can replace."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
 import jinja2
-from aiohttp import web
+from markupsafe import escape
 
 from verdictd.base.errors import UserError
 from verdictd.engine.tickets import Ticket
 from verdictd.urls.canonical import parse_url
+from verdictd.web.messages import Reply
 
 MAX_NOTE_LENGTH = 300
 
@@ -18,17 +20,15 @@ Notice = Literal[
 ]
 
 _OWN_TEMPLATES = Path(__file__).with_name("templates")
-_HEADERS = {
-    "Content-Type": "text/html; charset=utf-8",
+_HEADERS = (
+    b"Content-Type: text/html; charset=utf-8\r\n"
     # No script runs, and no other site can lay its own page over the continue button.
-    "Content-Security-Policy": (
-        "default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
-        "base-uri 'none'; frame-ancestors 'none'"
-    ),
-    "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "no-referrer",
-    "Cache-Control": "no-store",
-}
+    b"Content-Security-Policy: default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
+    b"base-uri 'none'; frame-ancestors 'none'\r\n"
+    b"X-Content-Type-Options: nosniff\r\n"
+    b"Referrer-Policy: no-referrer\r\n"
+    b"Cache-Control: no-store\r\n"
+)
 _SAMPLE = Ticket(
     0, "http://a.example/", "192.0.2.1", "", "a.example", "default", "WARN", "adult", "model", True, ""
 )
@@ -41,32 +41,53 @@ class Pages:
         self._templates = jinja2.Environment(
             loader=loader, autoescape=True, auto_reload=False, trim_blocks=True, lstrip_blocks=True
         )
+        self._with_blanks = lru_cache(maxsize=256)(self._render_with_blanks)
         self._try_each()
 
-    def refusal(self, ticket: Ticket, sealed: str | None, base: str) -> web.Response:
+    def refusal(self, ticket: Ticket, sealed: str | None, base: str) -> Reply:
         """Without `sealed` there is nowhere to send a form, and the page has none."""
-        name = f"{ticket.verdict.lower()}.html"
-        reply = self._reply(name, 403, base=base, max_note=MAX_NOTE_LENGTH, **_facts(ticket, sealed))
-        reply.headers["X-Verdict"] = ticket.verdict
-        return reply
+        if self._folder:
+            page = self._render_refusal(_facts(ticket, sealed), base)
+        else:
+            kind = ticket.verdict, ticket.category, ticket.reason, ticket.may_continue
+            start, end = self._with_blanks(*kind, sealed is not None, base)
+            host = escape(parse_url(ticket.url).host).encode()
+            page = start + host + (sealed or "").encode().join(end)
+        return Reply(403, b"%sX-Verdict: %s\r\n" % (_HEADERS, ticket.verdict.encode()), page)
 
-    def warnings(self, tickets: Sequence[tuple[Ticket, str]] | None) -> web.Response:
-        """None if there is no telling who is asking."""
+    def warnings(self, tickets: Sequence[tuple[Ticket, str]] | None) -> Reply:
+        """`tickets` is None if there is no telling who is asking."""
         listed = [_facts(*each) for each in tickets or ()]
-        return self._reply("warnings.html", 200, base="", warnings=listed, known=tickets is not None)
+        page = self._render("warnings.html", base="", warnings=listed, known=tickets is not None)
+        return Reply(200, _HEADERS, page)
 
-    def notice(self, notice: Notice, status: int) -> web.Response:
-        return self._reply("notice.html", status, notice=notice)
+    def notice(self, notice: Notice, status: int, headers: bytes = b"") -> Reply:
+        return Reply(status, _HEADERS + headers, self._render("notice.html", notice=notice))
 
-    def _reply(self, name: str, status: int, **values: Any) -> web.Response:
-        page = self._templates.get_template(name).render(values)
-        return web.Response(body=page.encode(errors="replace"), status=status, headers=_HEADERS)
+    def _render_with_blanks(
+        self, verdict: str, category: str | None, reason: str, may_continue: bool, has_forms: bool, base: str
+    ) -> tuple[bytes, list[bytes]]:
+        """Returns a built-in page up to its host, and the rest cut at each ticket.
+
+        Rendering costs several decisions, and those are all that differs between two pages of a kind.
+        """
+        kind = _SAMPLE._replace(verdict=verdict, category=category, reason=reason, may_continue=may_continue)
+        facts = _facts(kind, "\0" if has_forms else None) | {"host": "\0"}
+        start, *end = self._render_refusal(facts, base).split(b"\0")
+        return start, end
+
+    def _render_refusal(self, facts: dict[str, Any], base: str) -> bytes:
+        return self._render(f"{facts['verdict'].lower()}.html", base=base, max_note=MAX_NOTE_LENGTH, **facts)
+
+    def _render(self, name: str, **values: Any) -> bytes:
+        return self._templates.get_template(name).render(values).encode(errors="replace")
 
     def _try_each(self) -> None:
-        """So that a slip in a template stops the start, and not somebody's lesson."""
+        """Lets a slip in a template stop the start, and not somebody's lesson."""
         try:
             self.refusal(_SAMPLE, "sealed", "")
             self.refusal(_SAMPLE._replace(verdict="BLOCK", category=None, may_continue=False), "sealed", "")
+            self.refusal(_SAMPLE._replace(category="any_other"), None, "")
             self.warnings([(_SAMPLE, "sealed")])
             self.notice("reported", 200)
         except jinja2.TemplateSyntaxError as error:

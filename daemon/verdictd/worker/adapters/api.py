@@ -1,70 +1,77 @@
-"""`/v1/decide` and `/v1/decide/batch`."""
+"""This adapter translates the JSON of `/v1/decide` and `/v1/decide/batch`."""
 
-import time
 from typing import Any
 
 import orjson
-from aiohttp import web
 
-from verdictd.base.errors import LimitError, UserError
+from verdictd.base.errors import EngineError, LimitError, UserError
 from verdictd.base.vocabulary import MAX_BATCH_ITEMS
 from verdictd.engine.answers import answer
 from verdictd.engine.decisions import Decision
-from verdictd.engine.enforcement import Undecided
+from verdictd.engine.enforcement import Outcome
 from verdictd.policy.requests import Client, Request
-from verdictd.web.replies import encoded_reply, error_reply, read_json, status_of
-from verdictd.worker.decider import Decider
-from verdictd.worker.quick import QuickOk
+from verdictd.web.messages import JSON_TYPE, HttpRequest, Reply, parse_json
+from verdictd.worker.decider import Context
 
-JSON_TYPE = b"Content-Type: application/json\r\n"
 _MAX_NAME_LENGTH = 1024
 _MAX_DIRECTORY_GROUPS = 1024
 
 
-async def decide_one(http: web.BaseRequest, decider: Decider) -> web.StreamResponse:
-    if http.method == "POST":
-        fields = await read_json(http)
-    else:
-        fields = {**http.query, "groups": http.query.getall("groups", [])}
-    outcome, snapshot, at = await decider.decide(request_from(fields))
-    if isinstance(outcome, Undecided):
-        return error_reply(outcome.error)
-    return QuickOk(JSON_TYPE, orjson.dumps(answer(outcome, snapshot, decider.receipts, at)))
+def read_one(http: HttpRequest) -> Request:
+    if http.method == b"POST":
+        return _request(parse_json(http.body))
+    return _request({name: each if name == "groups" else each[0] for name, each in http.query().items()})
 
 
-async def decide_batch(http: web.BaseRequest, decider: Decider) -> web.Response:
-    body = await read_json(http)
-    items = body.get("requests") if isinstance(body, dict) else None
-    if not isinstance(items, list):
-        raise UserError('the body must be {"requests": [{"url": ...}, ...]}')
-    if len(items) > MAX_BATCH_ITEMS:
-        raise LimitError(f"the batch has more than the limit of {MAX_BATCH_ITEMS:,} items")
-    requests, faults = [], {}
-    for number, item in enumerate(items):
-        try:
-            requests.append(request_from(item))
-        except UserError as error:
-            requests.append(Request(""))
-            faults[number] = error.with_traceback(None)
-    snapshot, receipts, at = decider.snapshot, decider.receipts, time.time()
-    pieces, done, failure = [], 0, None
-    async for outcomes in decider.decide_many(requests, snapshot, at):
+def write_one(outcome: Outcome, context: Context) -> Reply:
+    if isinstance(outcome, Decision):
+        body = answer(outcome, context.snapshot, context.receipts, context.at)
+        return Reply(200, JSON_TYPE, orjson.dumps(body))
+    return Reply.of(outcome.error)
+
+
+class JsonBatch:
+    def __init__(self, http: HttpRequest) -> None:
+        body = parse_json(http.body)
+        items = body.get("requests") if isinstance(body, dict) else None
+        if not isinstance(items, list):
+            raise UserError('the body must be {"requests": [{"url": ...}, ...]}')
+        check_batch_size(len(items))
+        self.requests: list[Request] = []
+        self._bad_items: dict[int, str] = {}
+        for number, item in enumerate(items):
+            try:
+                self.requests.append(_request(item))
+            except UserError as error:
+                self.requests.append(Request(""))
+                self._bad_items[number] = str(error)
+        self._pieces: list[bytes] = []
+        self._answered, self._has_failed = 0, False
+
+    def add(self, outcomes: list[Outcome], context: Context) -> None:
         answers = []
-        for number, outcome in enumerate(outcomes, done):
+        for number, outcome in enumerate(outcomes, self._answered):
             if isinstance(outcome, Decision):
-                answers.append(answer(outcome, snapshot, receipts, at))
+                answers.append(answer(outcome, context.snapshot, context.receipts, context.at))
             else:
-                answers.append({"error": str(faults.get(number, outcome.error))})
-                failure = outcome.error if outcome.is_our_fault else failure
-        pieces.append(orjson.dumps(answers)[1:-1])
-        done += len(outcomes)
-    decisions = b'"decisions":[%s]' % b",".join(pieces)
-    if failure:  # the status says whose fault it was, and the other items still have their decisions
-        return encoded_reply(b'{"error":%s,%s}' % (orjson.dumps(str(failure)), decisions), status_of(failure))
-    return encoded_reply(b"{%s}" % decisions)
+                answers.append({"error": self._bad_items.get(number) or str(outcome.error)})
+                self._has_failed |= outcome.is_our_fault
+        self._pieces.append(orjson.dumps(answers)[1:-1])
+        self._answered += len(outcomes)
+
+    def reply(self, context: Context) -> Reply:
+        decisions = b'"decisions":[%s]' % b",".join(self._pieces)
+        if self._has_failed:  # the status says whose fault it was, and the other items keep their decisions
+            return Reply(500, JSON_TYPE, b'{"error":%s,%s}' % (orjson.dumps(str(EngineError())), decisions))
+        return Reply(200, JSON_TYPE, b"{%s}" % decisions)
 
 
-def request_from(fields: Any) -> Request:
+def check_batch_size(items: int) -> None:
+    if items > MAX_BATCH_ITEMS:
+        raise LimitError(f"the batch has more than the limit of {MAX_BATCH_ITEMS:,} items")
+
+
+def _request(fields: Any) -> Request:
     if type(fields) is not dict or type(url := fields.get("url")) is not str:
         raise UserError("`url` must be given, as text")
     if len(fields) == 1:

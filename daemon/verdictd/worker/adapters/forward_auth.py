@@ -1,98 +1,93 @@
-"""The routes that proxies call. Each reads one fixed set of headers, so no client picks what is judged."""
+"""This adapter serves nginx, Caddy, Traefik and Envoy, which ask in headers and act on the status.
 
-from collections.abc import Awaitable, Callable
+Each route reads one fixed set of headers, so that no client picks what is judged. A URL must mean to us what
+it means to the proxy.
+"""
 
-from aiohttp import web
+import re
+from urllib.parse import quote
 
-from verdictd.base.settings import Settings
-from verdictd.engine.enforcement import Undecided
-from verdictd.engine.tickets import Ticket, seal
+from verdictd.engine.enforcement import Outcome, Undecided
 from verdictd.features.pages.address import RELAYED
 from verdictd.features.pages.rendering import Pages
 from verdictd.policy.requests import Client, Request
-from verdictd.web.forwarded import joined_url, last_hop, whole_url
-from verdictd.worker.adapters.squid import answer_squid
-from verdictd.worker.decider import Decided, Decider
-from verdictd.worker.quick import QuickOk
+from verdictd.web.messages import TEXT_TYPE, HttpRequest, Reply
+from verdictd.worker.decider import Context
 
-Route = Callable[[web.BaseRequest, Decider], Awaitable[web.StreamResponse]]
+#: Envoy adds its client's path to this one.
+ENVOY_PATH = b"/v1/auth/envoy"
+#: This stands in for a URL that can't be trusted. The engine refuses it and counts it.
+UNREADABLE = ""
 
-_ENVOY = "/v1/auth/envoy"
-_ALLOWED = b"X-Verdict: ALLOW\r\n"
+# A browser ends the host at `\` or `#`, and the path at `#`; a proxy or an origin may read on. No browser
+# sends any of these, so whoever does is trying to have one URL judged and another fetched.
+_AMBIGUOUS = re.compile(r"(?:[^/]*//)?[^/]*[\\#]|[^#]*#.*(?:\.|%2e){2}", re.I | re.S)
+_HOST = re.compile(r"[^/\\?#@,\s]+")
+_NOT_UTF8 = re.compile("[\udc80-\udcff]+")
+_ALLOWED = Reply(200, b"X-Verdict: ALLOW\r\n")
+_BLOCKED = b"X-Verdict: BLOCK\r\n"
 _NOT_WORKING = (
-    "The web filter is not working just now, so it could not check this page. Please try again later."
+    b"The web filter is not working just now, so it could not check this page. Please try again later."
 )
 
 
-class ProxyRoutes:
-    def __init__(self, settings: Settings) -> None:
-        self._has_listener = settings.pages_listen is not None
-        self._pages = Pages(settings.templates)
-        self._routes: dict[str, Route] = {
-            "/v1/auth/nginx": self._nginx,
-            "/v1/auth/forwarded": self._forwarded,
-            "/v1/auth/squid": answer_squid,
-            _ENVOY: self._envoy,
-        }
+def read_nginx(http: HttpRequest) -> Request:
+    return Request(whole_url(http.header(b"x-original-url")), Client(http.header(b"x-real-ip")))
 
-    def route(self, path: str) -> Route | None:
-        return self._envoy if path.startswith(f"{_ENVOY}/") else self._routes.get(path)
 
-    async def _nginx(self, http: web.BaseRequest, decider: Decider) -> web.StreamResponse:
-        """No body, or nginx would close the connection. It fetches the page with the ticket."""
-        request = Request(whole_url(_only(http, "X-Original-URL")), Client(_only(http, "X-Real-IP")))
-        outcome, snapshot, at = await decider.decide(request)
-        if isinstance(outcome, Undecided):
-            return self._without_decision(outcome, with_page=False)
-        if outcome.verdict == "ALLOW":
-            return QuickOk(_ALLOWED)
-        headers: dict[str, str] = {"X-Verdict": outcome.verdict}
-        if self._has_listener:
-            headers["X-Verdictd-Ticket"] = seal(
-                Ticket.of(outcome, snapshot, decider.receipts, at), decider.key
-            )
-        return web.Response(status=403, headers=headers)
+def read_forwarded(http: HttpRequest) -> Request:
+    return _request(http, http.header(b"x-forwarded-host"), http.header(b"x-forwarded-uri"))
 
-    async def _forwarded(self, http: web.BaseRequest, decider: Decider) -> web.StreamResponse:
-        parts = _scheme(http), _only(http, "X-Forwarded-Host"), _only(http, "X-Forwarded-Uri")
-        return self._with_page(
-            await decider.decide(Request(joined_url(*parts), Client(_client(http)))), decider
-        )
 
-    async def _envoy(self, http: web.BaseRequest, decider: Decider) -> web.StreamResponse:
-        target = http.raw_path.removeprefix(_ENVOY)
-        url = joined_url(_scheme(http), _only(http, "Host"), f"/{target.removeprefix('/')}")
-        return self._with_page(await decider.decide(Request(url, Client(_client(http)))), decider)
+def read_envoy(http: HttpRequest) -> Request:
+    target = http.target.removeprefix(ENVOY_PATH).removeprefix(b"/").decode("utf-8", "surrogateescape")
+    return _request(http, http.header(b"host"), f"/{target}")
 
-    def _with_page(self, decided: Decided, decider: Decider) -> web.StreamResponse:
-        """For proxies that hand a refusal to the client as it is."""
-        outcome, snapshot, at = decided
-        if isinstance(outcome, Undecided):
-            return self._without_decision(outcome, with_page=True)
-        if outcome.verdict == "ALLOW":
-            return QuickOk(_ALLOWED)
-        ticket = Ticket.of(outcome, snapshot, decider.receipts, at)
-        return self._pages.refusal(ticket, seal(ticket, decider.key) if self._has_listener else None, RELAYED)
 
-    def _without_decision(self, outcome: Undecided, *, with_page: bool) -> web.StreamResponse:
+def write_status(outcome: Outcome, context: Context) -> Reply:
+    """Sends no body, or nginx would close the connection. It fetches the page with the ticket."""
+    if isinstance(outcome, Undecided):
         if outcome.is_let_through:
-            return QuickOk(_ALLOWED)
+            return _ALLOWED
+        return Reply(500) if outcome.is_our_fault else Reply(403, _BLOCKED)
+    if outcome.verdict == "ALLOW":
+        return _ALLOWED
+    headers = f"X-Verdict: {outcome.verdict}\r\n"
+    if context.snapshot.own_pages:
+        headers += f"X-Verdictd-Ticket: {context.seal(context.ticket(outcome))}\r\n"
+    return Reply(403, headers.encode())
+
+
+def write_page(pages: Pages, outcome: Outcome, context: Context) -> Reply:
+    """Serves the proxies that hand a refusal to the client as it is."""
+    if isinstance(outcome, Undecided):
+        if outcome.is_let_through:
+            return _ALLOWED
         if outcome.is_our_fault:
-            return web.Response(status=500, text=_NOT_WORKING if with_page else None)
-        reply = self._pages.notice("unreadable", 403) if with_page else web.Response(status=403)
-        reply.headers["X-Verdict"] = "BLOCK"
-        return reply
+            return Reply(500, TEXT_TYPE, _NOT_WORKING)
+        return pages.notice("unreadable", 403, _BLOCKED)
+    if outcome.verdict == "ALLOW":
+        return _ALLOWED
+    ticket = context.ticket(outcome)
+    return pages.refusal(ticket, context.seal(ticket) if context.snapshot.own_pages else None, RELAYED)
 
 
-def _only(http: web.BaseRequest, name: str) -> str:
-    """Empty unless there is exactly one, since one of two would be the client's."""
-    values = http.headers.getall(name, ())
-    return values[0] if len(values) == 1 else ""
+def whole_url(text: str) -> str:
+    """`text` was decoded with `surrogateescape`. Bytes that were no UTF-8 come back percent-encoded."""
+    if ("\\" in text or "#" in text) and _AMBIGUOUS.match(text):
+        return UNREADABLE
+    if text.isascii():
+        return text
+    return _NOT_UTF8.sub(lambda found: quote(found[0], errors="surrogateescape"), text)
 
 
-def _scheme(http: web.BaseRequest) -> str:
-    return _only(http, "X-Forwarded-Proto") if "X-Forwarded-Proto" in http.headers else "http"
+def joined_url(scheme: str, host: str, target: str) -> str:
+    """Lets no part spill into the next."""
+    if scheme.isalpha() and _HOST.fullmatch(host) and target.startswith("/"):
+        return whole_url(f"{scheme}://{host}{target}")
+    return UNREADABLE
 
 
-def _client(http: web.BaseRequest) -> str | None:
-    return last_hop(http.headers.getall("X-Forwarded-For", []))
+def _request(http: HttpRequest, host: str, target: str) -> Request:
+    url = joined_url(http.header(b"x-forwarded-proto", b"http"), host, target)
+    return Request(url, Client(http.last_of(b"x-forwarded-for")))

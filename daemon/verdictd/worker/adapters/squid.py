@@ -1,4 +1,4 @@
-"""Squid's `external_acl_type` lines, as `verdictd squid-helper` passes them on: a line out for each line in.
+"""This adapter answers each of Squid's `external_acl_type` lines, which `verdictd squid-helper` passes on.
 
 In: `[ID] URL CLIENT [USER]`, each percent-encoded, with `-` for a missing value. With `?server-name` a TLS
 server name comes before the URL, and with `?groups` directory groups come after the user.
@@ -7,89 +7,71 @@ Nothing that a client wrote is sent back, except inside a sealed ticket.
 """
 
 import re
-import time
 from urllib.parse import unquote
 
-from aiohttp import web
-
-from verdictd.base.errors import LimitError
-from verdictd.base.vocabulary import MAX_BATCH_ITEMS
-from verdictd.engine.deciding import Snapshot
 from verdictd.engine.enforcement import Outcome, Undecided, forces_safe_search
-from verdictd.engine.tickets import Ticket, Visitor, seal
+from verdictd.engine.tickets import Visitor
 from verdictd.policy.profile import Profile
 from verdictd.policy.requests import Client, Request
-from verdictd.web.forwarded import UNREADABLE, whole_url
-from verdictd.web.replies import read_body
-from verdictd.worker.decider import Decider
-from verdictd.worker.quick import QuickOk
+from verdictd.web.messages import TEXT_TYPE, ForbiddenError, HttpRequest, Reply
+from verdictd.worker.adapters.api import check_batch_size
+from verdictd.worker.adapters.forward_auth import UNREADABLE, whole_url
+from verdictd.worker.decider import Context
+
+#: This is more than the helper ever sends, and little enough to read without holding up other requests.
+MAX_BODY_BYTES = 2**19
+TOO_LARGE = Reply.error(413, "the lines are larger than the limit of 512 KiB")
 
 _TUNNEL = re.compile(r"[^/]+:\d+")
 _SERVER_NAME = re.compile(r"[\w.:-]+", re.A)
-_TEXT = b"Content-Type: text/plain\r\n"
 _PADDING = ("-",) * 4
-#: More than the helper ever sends, and little enough to read without holding up other requests.
-_MAX_BODY_BYTES = 2**19
 
 
-async def answer_squid(http: web.BaseRequest, decider: Decider) -> web.StreamResponse:
-    if http.method != "POST":
-        raise web.HTTPMethodNotAllowed(http.method, ["POST"], text=f"{http.path} takes POST")
-    if "Via" in http.headers:  # answers vouch for a client, so none goes to a client of the proxy
-        raise web.HTTPForbidden(text="this route is for verdictd squid-helper alone")
-    if http.content_length is None or http.content_length > _MAX_BODY_BYTES:
-        raise LimitError("the lines need a Content-Length, within the limit of 512 KiB")
-    text = (await read_body(http)).decode(errors="surrogateescape")
-    if text.count("\n") > MAX_BATCH_ITEMS:
-        raise LimitError(f"the batch has more than the limit of {MAX_BATCH_ITEMS:,} items")
-    batch = _Batch(decider, options=http.raw_path.partition("?")[2].split("&"))
-    return QuickOk(_TEXT, await batch.answer(text.removesuffix("\n").split("\n")))
-
-
-class _Batch:
-    def __init__(self, decider: Decider, options: list[str]) -> None:
-        self._decider = decider
-        self._has_server_names, self._has_groups = "server-name" in options, "groups" in options
-        self._snapshot: Snapshot = decider.snapshot
-        self._at = time.time()
-
-    async def answer(self, lines: list[str]) -> bytes:
-        answers: list[str] = []
-        requests: list[Request] = []
-        #: Where each request's answer stands.
-        places: list[int] = []
+class SquidBatch:
+    def __init__(self, http: HttpRequest) -> None:
+        if b"via" in http.headers:  # answers vouch for a client, so none goes to a client of the proxy
+            raise ForbiddenError("this route is for verdictd squid-helper alone")
+        lines = http.body.decode("utf-8", "surrogateescape").removesuffix("\n").split("\n")
+        check_batch_size(len(lines))
+        options = http.target.partition(b"?")[2].split(b"&")
+        has_server_names, has_groups = b"server-name" in options, b"groups" in options
+        self.requests: list[Request] = []
+        #: Each line has its ID, and its request if that was decided already, when its tunnel was opened.
+        self._lines: list[tuple[str, Request | None]] = []
+        self._answers: list[str] = []
         for line in lines:
             fields = line.strip(" \r").split(" ")
             channel = f"{fields.pop(0)} " if fields[0].isdigit() and fields[0].isascii() else ""
             fields += _PADDING
-            is_new = not self._has_server_names or _use_server_name(fields)
-            request = _request(fields, self._has_groups)
+            is_new = not has_server_names or _use_server_name(fields)
+            request = _request(fields, has_groups)
+            self._lines.append((channel, None if is_new else request))
             if is_new:
-                requests.append(request)
-                places.append(len(answers))
-                answers.append(channel)
-            else:
-                answers.append(channel + _let_through(self._snapshot.policy.profiles([request], self._at)[0]))
-        waiting = iter(places)
-        async for outcomes in self._decider.decide_many(requests, self._snapshot, self._at):
-            for outcome, place in zip(outcomes, waiting, strict=False):
-                answers[place] += self._result(outcome)
-        return "\n".join([*answers, ""]).encode()
+                self.requests.append(request)
 
-    def _result(self, outcome: Outcome) -> str:
-        if isinstance(outcome, Undecided):
-            if outcome.is_let_through:
-                return "ERR"
-            return "OK verdictd=unavailable" if outcome.is_our_fault else "OK verdictd=BLOCK"
-        decider, own_pages = self._decider, self._snapshot.own_pages
-        if outcome.verdict == "ALLOW":
-            if outcome.ruling.reason == "local" and (outcome.url.host, outcome.url.port) in own_pages:
-                return f"ERR verdictd_visitor={seal(Visitor.of(outcome.request, self._at), decider.key)}"
-            return _let_through(outcome.profile)
-        if not own_pages:
-            return f"OK verdictd={outcome.verdict}"
-        ticket = seal(Ticket.of(outcome, self._snapshot, decider.receipts, self._at), decider.key)
-        return f"OK verdictd={outcome.verdict} verdictd_page=yes message={ticket}"
+    def add(self, outcomes: list[Outcome], context: Context) -> None:
+        self._answers += [_answer(outcome, context) for outcome in outcomes]
+
+    def reply(self, context: Context) -> Reply:
+        answers, profiles, text = iter(self._answers), context.snapshot.policy.profiles, ""
+        for channel, known in self._lines:
+            text += f"{channel}{_let_through(profiles([known], context.at)[0]) if known else next(answers)}\n"
+        return Reply(200, TEXT_TYPE, text.encode())
+
+
+def _answer(outcome: Outcome, context: Context) -> str:
+    if isinstance(outcome, Undecided):
+        if outcome.is_let_through:
+            return "ERR"
+        return "OK verdictd=unavailable" if outcome.is_our_fault else "OK verdictd=BLOCK"
+    own_pages = context.snapshot.own_pages
+    if outcome.verdict == "ALLOW":
+        if outcome.ruling.reason == "local" and (outcome.url.host, outcome.url.port) in own_pages:
+            return f"ERR verdictd_visitor={context.seal(Visitor.of(outcome.request, context.at))}"
+        return _let_through(outcome.profile)
+    if not own_pages:
+        return f"OK verdictd={outcome.verdict}"
+    return f"OK verdictd={outcome.verdict} verdictd_page=yes message={context.seal(context.ticket(outcome))}"
 
 
 def _let_through(profile: Profile) -> str:
@@ -97,7 +79,7 @@ def _let_through(profile: Profile) -> str:
 
 
 def _use_server_name(fields: list[str]) -> bool:
-    """Puts the name from a TLS hello, which comes first, in the tunnel's place. False if it adds nothing."""
+    """Puts the name from a TLS hello, which comes first, in the tunnel's place. Returns whether it is new."""
     name = fields.pop(0)
     host, _, port = fields[0].rpartition(":")
     if name == "-" or name.lower() == host.lower():
@@ -107,10 +89,10 @@ def _use_server_name(fields: list[str]) -> bool:
 
 
 def _request(fields: list[str], has_groups: bool) -> Request:
-    """Of a tunnel, Squid knows only `host:port`."""
     url, client, user = fields[:3]
     if "%" in url:
         url = unquote(url, errors="surrogateescape")
+    # Squid knows only the `host:port` of a tunnel.
     is_tunnel = "/" not in url and _TUNNEL.fullmatch(url) is not None
     url = UNREADABLE if url == "-" else whole_url(f"https://{url}/" if is_tunnel else url)
     groups: tuple[str, ...] = ()

@@ -1,1 +1,0 @@
-"""The coordinator serves the pages to filtered users through this listener."""
