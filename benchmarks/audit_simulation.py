@@ -13,19 +13,20 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.traffic import Population, Visitors
+from benchmarks.traffic import CLASSES, Population, Visitors
 from verdictd.base.state_folder import StateFolder
-from verdictd.base.vocabulary import CLASSES
-from verdictd.quality.maths.confusion import ANY, TARGETS, Confusion
+from verdictd.base.vocabulary import STANDARD_CATEGORIES
+from verdictd.quality.maths.confusion import ANY, Confusion
 from verdictd.quality.maths.figures import RATIOS
 from verdictd.quality.maths.intervals import binomial_interval
 from verdictd.quality.maths.labels import LEVELS
 from verdictd.quality.maths.observer import Observer
-from verdictd.quality.tables.audit import add_tally, audit_sample, audit_traffic, label_items, offer_items
+from verdictd.quality.tables.audit import add_to_sample, audit_sample, audit_traffic, label_items, offer_items
 from verdictd.quality.tables.evidence import OPEN_END, read_evidence
 from verdictd.store.database import Database
 
 DAY = 86_400
+TARGETS = *STANDARD_CATEGORIES, ANY
 #: For each day: its decisions, its share of harm, and how many items are labelled that evening.
 SCENARIOS = {
     "one sitting": [(200_000, 0.01, 500)],
@@ -45,10 +46,10 @@ def audit(database, population, label_of, days, random):
             visited.append(visitors.draw(decisions, harm))
             for observer, rows in zip(observers, np.array_split(visited[-1], [decisions // 3]), strict=True):
                 population.show(observer, now, rows)
-                add_tally(database, connection, observer.drain().tally, now)
+                add_to_sample(database, connection, observer.drain(), now)
             if items := offer_items(connection, 0, now, labels):
                 label_items(connection, {item.id: label_of[item.url] for item in items}, now)
-        evidence = read_evidence(connection, "audit", 0, OPEN_END)
+        evidence = read_evidence(connection, "audit", 0, OPEN_END).covering(STANDARD_CATEGORIES)
         connection.execute(audit_sample.delete())
         connection.execute(audit_traffic.delete())
     return np.concatenate(visited), evidence

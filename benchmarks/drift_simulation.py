@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.traffic import Population, Visitors
+from benchmarks.traffic import CLASSES, Population, Visitors
 from verdictd.quality.maths.drift import WEEK_HOURS, histogram, measure_drift
 
 #: Each shift's share of harm, and the share of visits that go to unfamiliar good sites with high scores.
@@ -48,7 +48,7 @@ def simulate(population, runs, visits):
 
 
 def _detected(hours, checked):
-    return any(any(measure_drift(hours, hours[0], hour).detected.values()) for hour in checked)
+    return any(any(measure_drift(CLASSES[1:], hours, hours[0], hour).detected.values()) for hour in checked)
 
 
 def main():

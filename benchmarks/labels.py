@@ -12,10 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.traffic import Visitors
+from benchmarks.traffic import CLASSES, Visitors
 from tests.support.daemon import RunningDaemon, verdictd
 from tests.support.quality import POLICY, made_up_population
-from verdictd.base.vocabulary import CLASSES
 from verdictd.quality.maths.observer import Observer
 
 HOSTS = ("casino.example", "lure.example", "news.example")

@@ -11,7 +11,6 @@ from itertools import islice
 from pathlib import Path
 
 from tests.support.daemon import RunningDaemon
-from verdictd.quality.maths.confusion import TARGETS
 from verdictd.quality.maths.figures import RATIOS
 from verdictd.quality.maths.labels import LEVELS
 from verdictd.training.label_files import read_labelled
@@ -41,7 +40,7 @@ def main():
             print(f"{daemon.metric('verdictd_labels', **period):,.0f} labels, model {model}")
             for level in LEVELS:
                 print(f"\n{level:10}", *(f"{name:>20}" for name in RATIOS))
-                for target in TARGETS:
+                for target in (*daemon.get("/v1/quality").json()["classes"][1:], "any"):
                     found = (
                         daemon.metric(f"verdictd_{n}", category=target, level=level, **period) for n in RATIOS
                     )

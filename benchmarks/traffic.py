@@ -5,12 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from verdictd.base.vocabulary import CLASSES, VERDICTS
+from verdictd.base.vocabulary import STANDARD_CATEGORIES, VERDICTS
 from verdictd.engine.deciding import Snapshot, decide_top_level
 from verdictd.engine.decisions import Decision
 from verdictd.model.artefact import SHIPPED, load_model
 from verdictd.policy.loader import load_policy
 from verdictd.training.label_files import read_labelled
+
+CLASSES = "benign", *STANDARD_CATEGORIES
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,9 @@
 """The quality dashboard. Replicas share their labels and export the same figures, so these take the `max`."""
 
-from monitoring.generator.panels import board, choice, dashed, graph, grid, matrix, number
-from verdictd.quality.maths.confusion import ANY, TARGETS
+from grafana_foundation_sdk.models.dashboard import VariableOption
+
+from monitoring.generator.panels import board, choice, dashed, graph, grid, matrix, number, query_variable
+from verdictd.quality.maths.confusion import ANY
 from verdictd.quality.maths.labels import LEVELS, SOURCES, WINDOWS
 
 PERIOD = ', source="$source", window="$window"'
@@ -21,12 +23,13 @@ def shared(name, where="", by=""):
 
 
 def dashboard():
+    category = query_variable("category", "Category", 'label_values(verdictd_outcomes{job="$job"}, category)')
     built = (
         board("verdictd: quality", "verdictd-quality", "7d")
         .with_variable(choice("source", "Labels from", SOURCES, "audit"))
         .with_variable(choice("window", "Window", WINDOWS, "7d"))
         .with_variable(choice("level", "Level", LEVELS, "block"))
-        .with_variable(choice("category", "Category", TARGETS, ANY))
+        .with_variable(category.current(VariableOption(True, ANY, ANY)))
     )
     return built, {
         "$category, by $source labels of the last $window": _headline(),
@@ -88,7 +91,7 @@ def _categories():
         ),
         graph(
             "Accuracy and F1",
-            "Over all five classes.",
+            "Over all classes.",
             {k: shared(v, LEVEL) for k, v in means.items()},
             SHARE,
             6,

@@ -54,7 +54,7 @@ async def test_groups_and_modes_count_as_the_policy_meant(replica):
         [{"url": url, "label": label, "id": replica.serve([url], client)[0]} for client, url, label in cases]
     )
     evidence = await replica.quality.evidence("feedback", "1h")
-    assert evidence.labels_by("standing") == {"category_off": 1, "counted": 1, "refused_by_policy": 2}
+    assert evidence.labels_by("shown_status") == {"category_off": 1, "counted": 1, "refused_by_policy": 2}
     assert (await replica.figure()).counts == (1, 0, 0, 0)
 
 
@@ -119,8 +119,8 @@ async def test_live_auc_equals_scikit_learns_and_a_sample_stands_for_many_labels
     await replica.label(
         *((url, "gambling" if bad else "benign") for url, bad in zip(urls, harmful, strict=True))
     )
-    replica.quality.readings.read_areas(replica.now)
-    scores = (await replica.quality.labelled_scores("feedback", "1h")).scores
+    replica.quality.readings.read_areas(replica.snapshot.model, replica.now)
+    scores = (await replica.quality.labelled_scores("feedback", "1h")).scores("any")
     served = {label.url: label.served.scores[3] for label in read_all(database)}
     assert len(scores) == 600
     expected = roc_auc_score(harmful, [served[url] for url in urls])

@@ -77,7 +77,7 @@ def test_a_moved_database_is_refused_until_a_daemon_serves_from_it_again(tmp_pat
     url = postgres.new_database()
     assert verdictd("state", "move", "--state", daemon.state, "--database", url).returncode == 0
     backup = "state", "backup", tmp_path / "state.tar.gz", "--state", daemon.state
-    for command in (backup, ("log", "erase", "--user", "ann", "--state", daemon.state)):
+    for command in (backup, ("log", "erase", "--client", "192.0.2.1", "--state", daemon.state)):
         refused = verdictd(*command)
         assert refused.returncode
         assert "was moved to PostgreSQL; name it with --database" in refused.stderr

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.traffic import Population
-from verdictd.base.vocabulary import CLASSES
+from benchmarks.traffic import CLASSES, Population
+from verdictd.base.vocabulary import VERDICTS
 from verdictd.engine.deciding import Snapshot, decide
 from verdictd.engine.decisions import Decision
 from verdictd.engine.receipts import Receipts
@@ -76,8 +76,10 @@ class Replica:
     def serve(self, urls, client=None):
         """The decisions' ids."""
         decisions = decide(self.snapshot, [Request(url, Client(client)) for url in urls], self.now)
-        seen, version = Population.of(decisions, []), self.snapshot.model.version
-        self.observer.observe(self.now, version, decisions, seen.verdicts, seen.scores)
+        version, no_scores = self.snapshot.model.version, [np.nan] * len(self.snapshot.model.categories)
+        verdicts = np.array([VERDICTS.index(each.ruling.verdict) for each in decisions], np.int8)
+        scores = np.array([each.scores or no_scores for each in decisions])
+        self.observer.observe(self.now, version, decisions, verdicts, scores)
         self.quality.absorb(self.observer.drain())
         return [self.receipts.issue(decision, version, self.now) for decision in decisions]
 
@@ -105,3 +107,11 @@ def another_model():
     """The shipped one with its weights turned round, so that the two disagree."""
     model = load_model(SHIPPED)
     return replace(model, weights=model.weights._replace(table=model.weights.table[::-1].copy()))
+
+
+def vaping_model():
+    """Five categories, in another order. It calls vaping what the shipped model calls gambling."""
+    model, columns = load_model(SHIPPED), [3, 0, 1, 2, 0]
+    by_category = ("output", "site_terms", "tilt", "scale")
+    weights = {name: getattr(model.weights, name)[..., columns].copy() for name in by_category}
+    return replace(model, categories=("vaping", *model.categories), weights=model.weights._replace(**weights))

@@ -1,4 +1,4 @@
-"""The routes that take labels, hand out the audit sample, and give the figures."""
+"""These routes take labels, hand out the audit sample, and give the figures."""
 
 import asyncio
 
@@ -28,7 +28,7 @@ async def get_quality(request: web.Request) -> web.Response:
     require(request, "read")
     quality = request.app[QUALITY]
     await quality.refresh()
-    return json_reply(await asyncio.to_thread(document, quality.readings))
+    return json_reply(await asyncio.to_thread(document, quality.readings, quality.labels))
 
 
 @routes.get("/v1/audit")

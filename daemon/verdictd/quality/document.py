@@ -1,31 +1,31 @@
-"""The readings as the JSON of `GET /v1/quality`. An undefined ratio is NaN here, and null on the wire."""
+"""This module builds the JSON of `GET /v1/quality`. An undefined ratio is NaN here, and null on the wire."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from verdictd.base.vocabulary import CLASSES, LABELS
-from verdictd.quality.maths.confusion import TARGETS, Counts
+from verdictd.quality.maths.confusion import BENIGN, Counts
 from verdictd.quality.maths.figures import RATIOS, SPLITS, Evidence, Figure
-from verdictd.quality.maths.labels import LEVELS, SOURCES, STANDINGS, WINDOWS, Source
+from verdictd.quality.maths.labels import LEVELS, SOURCES, STATUSES, WINDOWS, labels_for
 from verdictd.quality.maths.shadow import ShadowEvidence
-from verdictd.quality.readings import Readings
+from verdictd.quality.readings import Areas, Readings
 
 Json = dict[str, Any]
 
 
-def document(readings: Readings) -> Json:
+def document(readings: Readings, labels: Sequence[str]) -> Json:
+    """`labels` are those that the daemon takes now."""
+    evidence, areas = readings.evidence, readings.areas
     return {
-        "classes": CLASSES,
-        **{source: {window: _period(readings, source, window) for window in WINDOWS} for source in SOURCES},
+        "labels": labels,
+        "classes": (BENIGN, *next(iter(evidence.values())).categories),
+        **{s: {w: _period(evidence[s, w], areas.get((s, w), {})) for w in WINDOWS} for s in SOURCES},
         "audit_waiting": readings.waiting,
         "drift": readings.drift and readings.drift._asdict(),
         "shadow": readings.shadow and _shadow(readings.shadow),
     }
 
 
-def _period(readings: Readings, source: Source, window: str) -> Json:
-    evidence = readings.evidence[source, window]
-    areas = {t: found._asdict() for t in TARGETS if (found := readings.areas.get((source, window, t)))}
+def _period(evidence: Evidence, areas: Areas) -> Json:
     splits = {
         f"by_{part}": {name: _evidence(own) for name, own in evidence.split(part).items()} for part in SPLITS
     }
@@ -33,11 +33,10 @@ def _period(readings: Readings, source: Source, window: str) -> Json:
 
 
 def _evidence(evidence: Evidence) -> Json:
-    by_label, by_standing = evidence.labels_by("label"), evidence.labels_by("standing")
     return {
         "labels": evidence.labels,
-        "labels_by_label": {name: by_label[name] for name in LABELS},
-        "labels_by_standing": {name: by_standing[name] for name in STANDINGS},
+        "labels_by_label": dict.fromkeys(labels_for(evidence.categories), 0) | evidence.labels_by("label"),
+        "labels_by_standing": dict.fromkeys(STATUSES, 0) | evidence.labels_by("shown_status"),
         **{
             name: {
                 "categories": {target: _figure(figure) for target, figure in level.figures.items()},
@@ -66,7 +65,7 @@ def _shadow(shadow: ShadowEvidence) -> Json:
             source: {
                 "labels": trial.labels,
                 **{
-                    level: {target: _sides(*trial.counts(target, level)) for target in TARGETS}
+                    level: {target: _sides(*trial.counts(target, level)) for target in trial.targets}
                     for level in LEVELS
                 },
             }

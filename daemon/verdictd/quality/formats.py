@@ -1,4 +1,4 @@
-"""How figures are written in the terminal, reports and the console. An undefined one is a dash."""
+"""This module writes figures for the terminal, reports and the console. An undefined one is a dash."""
 
 import math
 
@@ -10,7 +10,7 @@ def decimal(value: float, places: int = 3) -> str:
 
 
 def percent(value: float) -> str:
-    """With enough places to tell small false-positive rates apart."""
+    """Gives enough places to tell small false-positive rates apart."""
     return "-" if math.isnan(value) else f"{value:.{3 if 0 < value < 0.01 else 1}%}"
 
 

@@ -1,16 +1,18 @@
-"""Checking labels as they were sent, joining each to a verdict, and storing a list whole or not at all."""
+"""This module checks labels, joins each to a verdict, and stores a list whole or not at all."""
 
 import secrets
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
+import sqlalchemy as sa
+
 from verdictd.base.errors import LimitError, UserError
-from verdictd.base.vocabulary import LABELS, MAX_BATCH_ITEMS
+from verdictd.base.vocabulary import MAX_BATCH_ITEMS
 from verdictd.engine.deciding import Snapshot, decide_top_level
 from verdictd.engine.decisions import Decision, Served
 from verdictd.engine.receipts import Receipts
-from verdictd.quality.maths.labels import Label, Source
+from verdictd.quality.maths.labels import Label, Source, labels_for
 from verdictd.quality.tables import audit
 from verdictd.quality.tables.labels import key_of_id, key_of_url, put_labels
 from verdictd.store.database import Database
@@ -20,7 +22,7 @@ from verdictd.urls.wrappers import NEEDS_QUERY, labelled_url, needs_query, targe
 
 #: All who write labels, the audit sample or histograms take turns under this.
 QUALITY_LOCK = 0x7175616C
-#: Documents that change with each source's labels, which is how other replicas learn of them.
+#: These documents change with each source's labels, which is how other replicas learn of them.
 REVISIONS: dict[Source, str] = {"feedback": "feedback-revision", "audit": "audit-revision"}
 
 _BATCH = 256
@@ -39,25 +41,26 @@ def take_labels(
     """`items` are JSON objects. Returns once all are on disk, or raises and stores none."""
     if len(items) > MAX_BATCH_ITEMS:
         raise LimitError(f"the list is longer than the limit of {MAX_BATCH_ITEMS:,} items")
+    allowed = labels_for(snapshot.policy.categories)
     feedback: dict[bytes, Label] = {}
-    unjoined: list[_Sent] = []
+    without_id: list[_Sent] = []
     audited: list[_Sent] = []
     for number, item in enumerate(items, 1):
-        try:
+        with _at_item(number):
             sent = _read(number, item)
             if not sent.id:
-                unjoined.append(sent)
+                _check_label(sent.label, allowed)
+                without_id.append(sent)
             elif sent.id.startswith(audit.ID_PREFIX):
                 audited.append(sent)
             else:
-                subject, served = _receipted(snapshot, receipts, sent, now)
+                subject, served = _read_receipt(snapshot, receipts, sent, now)
+                _check_label(sent.label, allowed, served.enabled)
                 feedback[key_of_id(sent.id)] = _label(sent, subject, served, now)
-        except UserError as error:
-            raise _at_item(number, error) from None
-    feedback.update(_joined(snapshot, unjoined, now))
+    feedback.update(_decide_now(snapshot, without_id, now))
     with database.write(QUALITY_LOCK) as connection:
         if audited:
-            _check_audited(audited, audit.urls_of(connection, [sent.id for sent in audited]))
+            _check_audited(connection, audited, allowed)
             audit.label_items(connection, {sent.id: sent.label for sent in audited}, now)
             write_document(database, connection, REVISIONS["audit"], secrets.token_hex(8))
         if feedback:
@@ -71,16 +74,20 @@ def _read(number: int, item: object) -> _Sent:
     url, label, given_id = item.get("url"), item.get("label"), item.get("id")
     if not isinstance(url, str):
         raise UserError('"url" must be a string')
-    if not isinstance(label, str) or (label := label.strip().lower()) not in LABELS:
-        raise UserError(f'"label" must be one of {", ".join(LABELS)}')
     if not isinstance(given_id, str | None):
         raise UserError('"id" must be a string')
     if given_id and not (given_id.isascii() and given_id.isprintable()):
         raise UserError("the id is not one that this daemon gave")
-    return _Sent(number, url, label, given_id or "")
+    return _Sent(number, url, label.strip().lower() if isinstance(label, str) else "", given_id or "")
 
 
-def _receipted(snapshot: Snapshot, receipts: Receipts, sent: _Sent, now: float) -> tuple[Url, Served]:
+def _check_label(label: str, allowed: Sequence[str], earlier: Sequence[str] = ()) -> None:
+    """A label on a past decision may also name an `earlier` category, such as one that was rolled back."""
+    if label not in allowed and label not in labels_for(earlier):
+        raise UserError(f'"label" must be one of {", ".join(allowed)}')
+
+
+def _read_receipt(snapshot: Snapshot, receipts: Receipts, sent: _Sent, now: float) -> tuple[Url, Served]:
     """Returns the URL that the id was signed for, which may be one inside the link, and what was served."""
     url = parse_url(sent.url)
     targets = targets_of(url) or []
@@ -104,37 +111,39 @@ def _label(sent: _Sent, subject: Url, served: Served, now: float) -> Label:
     return Label(labelled_url(subject, sent.label).redacted, sent.label, now, served)
 
 
-def _joined(snapshot: Snapshot, unjoined: list[_Sent], now: float) -> Iterator[tuple[bytes, Label]]:
-    """A label with no id is held against what the top level of the policy says now."""
-    for start in range(0, len(unjoined), _BATCH):
-        batch = unjoined[start : start + _BATCH]
-        for sent, decision in zip(
-            batch, decide_top_level(snapshot, [s.url for s in batch], now), strict=True
-        ):
-            if isinstance(decision, UserError):
-                raise _at_item(sent.number, decision)
-            try:
+def _decide_now(snapshot: Snapshot, items: list[_Sent], now: float) -> Iterator[tuple[bytes, Label]]:
+    """Holds each label against what the top level of the policy says now."""
+    for start in range(0, len(items), _BATCH):
+        batch = items[start : start + _BATCH]
+        decisions = decide_top_level(snapshot, [sent.url for sent in batch], now)
+        for sent, decision in zip(batch, decisions, strict=True):
+            with _at_item(sent.number):
+                if isinstance(decision, UserError):
+                    raise decision
                 label = _label(sent, decision.subject, Served.of(decision, snapshot.model.version, now), now)
-            except UserError as error:
-                raise _at_item(sent.number, error) from None
-            yield key_of_url(decision.url, decision.url.redacted), label
+            yield key_of_url(decision.url), label
 
 
-def _check_audited(audited: list[_Sent], stored: dict[str, str]) -> None:
-    for sent in audited:
-        try:
+def _check_audited(connection: sa.Connection, items: list[_Sent], allowed: Sequence[str]) -> None:
+    stored = audit.urls_of(connection, [sent.id for sent in items])
+    earlier = () if all(sent.label in allowed for sent in items) else audit.sampled_categories(connection)
+    for sent in items:
+        with _at_item(sent.number):
+            _check_label(sent.label, allowed, earlier)
             if sent.id not in stored:
                 raise UserError("no audit item has this id; it may have expired")
             if sent.url != stored[sent.id] and _page(sent.url) != _page(stored[sent.id]):
                 raise UserError("the audit item with this id has another URL")
-        except UserError as error:
-            raise _at_item(sent.number, error) from None
 
 
 def _page(text: str) -> tuple[str, str]:
     url = parse_url(text)
-    return url.host, url.path
+    return url.host, url.kept_path
 
 
-def _at_item(number: int, error: UserError) -> UserError:
-    return type(error)(f"item {number}: {error}")
+@contextmanager
+def _at_item(number: int) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise type(error)(f"item {number}: {error}") from None

@@ -1,25 +1,28 @@
-"""The readings as Prometheus gauges. An undefined ratio is left out.
+"""This module gives the readings as Prometheus gauges. An undefined ratio is left out.
 
 All replicas of one database export the same values, so a query takes their `max`, never their `sum`.
 """
 
 import math
 from collections.abc import Iterator
+from itertools import product
 
 from prometheus_client.core import GaugeMetricFamily, Metric
 
-from verdictd.base.vocabulary import CLASSES
-from verdictd.quality.maths.confusion import TARGETS, Counts
+from verdictd.quality.maths.confusion import Counts
 from verdictd.quality.maths.drift import Drift
-from verdictd.quality.maths.figures import RATIOS, Evidence, Ratio
-from verdictd.quality.maths.labels import LEVELS, STANDINGS
+from verdictd.quality.maths.figures import RATIOS, Evidence
+from verdictd.quality.maths.labels import LEVELS, STATUSES
 from verdictd.quality.maths.shadow import ShadowEvidence
 from verdictd.quality.readings import Readings
 
-#: A name from `HELP`, its labels, and the value.
+#: A larger confusion matrix is mostly zeros, which are left out.
+_MOST_CATEGORIES_WITH_ZEROS = 8
+
+#: A sample is a name from `HELP`, its labels, and the value.
 _Sample = tuple[str, dict[str, str], float]
 
-#: By name, without `verdictd_`.
+#: The names go without `verdictd_`.
 HELP = {
     "precision": "Share of flagged decisions that were right.",
     "recall": "Share of harmful decisions that were flagged.",
@@ -69,9 +72,10 @@ def _samples(readings: Readings) -> Iterator[_Sample]:
     yield "quality_checked_timestamp_seconds", {}, readings.checked_at
     for (source, window), evidence in readings.evidence.items():
         yield from _of_evidence(evidence, {"source": source, "window": window})
-    for (source, window, target), areas in readings.areas.items():
-        for name, area in areas._asdict().items():
-            yield name, {"category": target, "source": source, "window": window}, area
+    for (source, window), by_target in readings.areas.items():
+        for target, areas in by_target.items():
+            labels = {"category": target, "source": source, "window": window}
+            yield from ((name, labels, area) for name, area in areas.items())
     for name, at in readings.last_label.items():
         yield "last_label_timestamp_seconds", {"source": name}, at or 0
     if readings.waiting is not None:
@@ -83,32 +87,28 @@ def _samples(readings: Readings) -> Iterator[_Sample]:
 
 
 def _of_evidence(evidence: Evidence, period: dict[str, str]) -> Iterator[_Sample]:
-    standings = evidence.labels_by("standing")
-    for standing in STANDINGS:
-        yield "labels", {**period, "standing": standing}, standings[standing]
-    for name, level in evidence.levels.items() if standings else ():
+    statuses = evidence.labels_by("shown_status")
+    for status in STATUSES:
+        yield "labels", {**period, "standing": status}, statuses[status]
+    for name, level in evidence.levels.items() if statuses else ():
         where = {**period, "level": name}
         for summary, value in level.summaries.items():
             yield summary, where, value
-        for actual, row in zip(CLASSES, level.confusion.cells.tolist(), strict=True):
-            for predicted, value in zip(CLASSES, row, strict=True):
-                yield "confusion", {**where, "actual": actual, "predicted": predicted}, value
+        classes = level.confusion.classes
+        for (actual, predicted), value in zip(
+            product(classes, classes), level.confusion.cells.flat, strict=True
+        ):
+            if value or len(evidence.categories) <= _MOST_CATEGORIES_WITH_ZEROS:
+                yield "confusion", {**where, "actual": actual, "predicted": predicted}, float(value)
         for target, figure in level.figures.items():
             labels = {**where, "category": target}
             yield "f1", labels, figure.f1
             for ratio in RATIOS:
-                yield from _of_ratio(ratio, labels, getattr(figure, ratio))
+                for end, value in zip(("", "_lower", "_upper"), getattr(figure, ratio)[:3], strict=True):
+                    yield ratio + end, labels, value
             for outcome, weighted, raw in zip(Counts._fields, figure.counts, figure.labels, strict=True):
                 yield "outcomes", {**labels, "outcome": outcome}, weighted
                 yield "outcome_labels", {**labels, "outcome": outcome}, raw
-
-
-def _of_ratio(name: str, labels: dict[str, str], ratio: Ratio) -> list[_Sample]:
-    return [
-        (name, labels, ratio.value),
-        (f"{name}_lower", labels, ratio.low),
-        (f"{name}_upper", labels, ratio.high),
-    ]
 
 
 def _of_drift(drift: Drift) -> Iterator[_Sample]:
@@ -130,7 +130,7 @@ def _of_shadow(shadow: ShadowEvidence) -> Iterator[_Sample]:
     for source, trial in shadow.trials.items():
         yield "shadow_labels", {"source": source}, trial.labels
         for level in LEVELS:
-            for target in TARGETS:
+            for target in trial.targets:
                 for model, counts in zip(("active", "candidate"), trial.counts(target, level), strict=True):
                     labels = {"category": target, "level": level, "model": model, "source": source}
                     yield from ((f"shadow_{name}", labels, getattr(counts, name)) for name in RATIOS)

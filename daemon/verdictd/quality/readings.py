@@ -1,11 +1,10 @@
-"""The latest figures, read from the database on a thread so that a scrape never has to.
+"""The latest figures are read from the database on a thread, so that a scrape never has to.
 
 Every replica reads the same tables, and so shows the same figures.
 """
 
 from collections.abc import Hashable, Mapping
 from datetime import datetime
-from typing import NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
@@ -13,29 +12,26 @@ import sqlalchemy as sa
 from verdictd.engine.deciding import Snapshot
 from verdictd.model.scorer import Model
 from verdictd.quality.intake import REVISIONS
-from verdictd.quality.maths.confusion import TARGETS
+from verdictd.quality.maths.confusion import ANY
 from verdictd.quality.maths.drift import Drift
-from verdictd.quality.maths.figures import Evidence
+from verdictd.quality.maths.figures import Evidence, covered_categories
 from verdictd.quality.maths.labels import SOURCES, WINDOWS, LabelledScores, Source
 from verdictd.quality.maths.sampling import HOUR
 from verdictd.quality.maths.shadow import ShadowEvidence, compare_labelled
-from verdictd.quality.tables.audit import count_waiting, last_audit_label_time
+from verdictd.quality.tables.audit import count_waiting
 from verdictd.quality.tables.drift import read_drift
-from verdictd.quality.tables.evidence import OPEN_END, read_evidence, read_scores
-from verdictd.quality.tables.labels import last_label_time
+from verdictd.quality.tables.evidence import OPEN_END, last_label_time, read_evidence, read_scores
 from verdictd.quality.tables.shadow import put_trials, shadow_evidence
 from verdictd.store.database import Database
 from verdictd.store.documents import read_document
 
 #: With no new label, figures still move as the windows slide, and the audit's as traffic changes its weights.
 _STALE_SECONDS: dict[Source, int] = {"feedback": 60, "audit": 5}
-_LAST_LABEL = {"feedback": last_label_time, "audit": last_audit_label_time}
 _MOST_TRIAL_LABELS = 5000
 
 
-class Areas(NamedTuple):
-    roc_auc: float
-    average_precision: float
+#: The areas under both curves are kept for each target.
+Areas = dict[str, dict[str, float]]
 
 
 class Readings:
@@ -44,43 +40,46 @@ class Readings:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._stamps: dict[tuple[str, str], Hashable] = {}
-        #: By source and window.
+        #: These two are by source and window. All the evidence covers the same categories.
         self.evidence: Mapping[tuple[Source, str], Evidence] = {}
-        #: By source, window and target.
-        self.areas: Mapping[tuple[Source, str, str], Areas] = {}
+        self.areas: Mapping[tuple[Source, str], Areas] = {}
         self.last_label: Mapping[str, float | None] = {}
         self.waiting: int | None = None
         self.drift: Drift | None = None
         self.shadow: ShadowEvidence | None = None
-        #: When the figures were last known to be those of the database.
+        #: The figures were last known to be those of the database at this time.
         self.checked_at = 0.0
 
-    def read_figures(self, now: float) -> None:
-        """Quick, however many labels there are."""
+    def read_figures(self, snapshot: Snapshot, now: float) -> None:
+        """This is quick, however many labels there are."""
+        evidence = dict(self.evidence)
+        stamps: dict[tuple[str, str], Hashable] = {}
         with self._database.read() as connection:
             for source in SOURCES:
                 stamp = read_document(connection, REVISIONS[source]), now // _STALE_SECONDS[source]
                 if self._stamps.get(("figures", source)) != stamp:
-                    fresh = {
-                        (source, window): read_evidence(connection, source, now - seconds, OPEN_END)
-                        for window, seconds in WINDOWS.items()
-                    }
-                    self.last_label = {**self.last_label, source: _LAST_LABEL[source](connection)}
-                    self.evidence = {**self.evidence, **fresh}
-                    self._stamps["figures", source] = stamp
+                    for window, seconds in WINDOWS.items():
+                        evidence[source, window] = read_evidence(connection, source, now - seconds, OPEN_END)
+                    self.last_label = {**self.last_label, source: last_label_time(connection, source)}
+                    stamps["figures", source] = stamp
+        categories = covered_categories(
+            snapshot.model.categories, snapshot.policy.categories, evidence.values()
+        )
+        self.evidence = {key: each.covering(categories) for key, each in evidence.items()}
+        self._stamps.update(stamps)
         self.checked_at = now
 
     def read_traffic(self, active: Model, oldest: float, now: float) -> None:
         with self._database.read() as connection:
             self.waiting = count_waiting(connection, oldest)
-            self.drift = read_drift(connection, active.version, int(now // HOUR))
+            self.drift = read_drift(connection, active, int(now // HOUR))
 
-    def read_areas(self, now: float) -> None:
+    def read_areas(self, active: Model, now: float) -> None:
         with self._database.read() as connection:
             for source in SOURCES:
-                stamp = read_document(connection, REVISIONS[source]), now // 300
+                stamp = read_document(connection, REVISIONS[source]), active.categories, now // 300
                 if self._stamps.get(("areas", source)) != stamp:
-                    self.areas = {**self.areas, **_areas(connection, source, now)}
+                    self.areas = {**self.areas, **_areas(connection, source, active, now)}
                     self._stamps["areas", source] = stamp
 
     def read_shadow(self, snapshot: Snapshot, candidate: Model | None, now: float) -> None:
@@ -88,17 +87,17 @@ class Readings:
         if candidate is None:
             self.shadow = None
             return
-        active, profile = snapshot.model, snapshot.policy.top_level
+        active, policy = snapshot.model, snapshot.policy
         with self._database.read() as connection:
             revisions = [read_document(connection, name) for name in REVISIONS.values()]
-            stamp = *revisions, candidate.version, active.version, snapshot.policy.version, now // HOUR
+            stamp = *revisions, candidate.version, active.version, policy.version, now // HOUR
             stale = self._stamps.get(("trials", "")) != stamp
             labelled = {
                 source: _trial_labels(connection, source, candidate, now) for source in SOURCES if stale
             }
         if stale:
             trials = {
-                s: compare_labelled(active, candidate, profile, v) for s, v in labelled.items() if v.labels
+                s: compare_labelled(active, candidate, policy, v) for s, v in labelled.items() if v.labels
             }
             with self._database.write() as connection:
                 put_trials(self._database, connection, candidate.version, active.version, trials, now)
@@ -107,13 +106,17 @@ class Readings:
             self.shadow = shadow_evidence(connection, candidate.version, active.version)
 
 
-def _areas(connection: sa.Connection, source: Source, now: float) -> dict[tuple[Source, str, str], Areas]:
+def _areas(
+    connection: sa.Connection, source: Source, active: Model, now: float
+) -> dict[tuple[Source, str], Areas]:
     areas = {}
     for window, seconds in WINDOWS.items():
         labelled = read_scores(connection, source, now - seconds, OPEN_END)
-        for target in TARGETS:
-            curve = labelled.curve(target)
-            areas[source, window, target] = Areas(curve.roc_auc, curve.average_precision)
+        curves = {target: labelled.curve(target) for target in (*active.categories, ANY)}
+        areas[source, window] = {
+            target: {"roc_auc": curve.roc_auc, "average_precision": curve.average_precision}
+            for target, curve in curves.items()
+        }
     return areas
 
 

@@ -14,18 +14,19 @@ import sqlalchemy as sa
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from verdictd.base.text import as_text
+from verdictd.base.vocabulary import STANDARD_CATEGORIES
 from verdictd.quality.formats import percent
-from verdictd.quality.maths.confusion import TARGETS
-from verdictd.quality.maths.figures import ENOUGH_LABELS, RATIOS, Evidence, Ratio
+from verdictd.quality.maths.confusion import ANY
+from verdictd.quality.maths.figures import ENOUGH_LABELS, RATIOS, Evidence, Ratio, covered_categories
 from verdictd.quality.maths.labels import LEVELS, SOURCES, Source
-from verdictd.quality.tables.audit import traffic_before
-from verdictd.quality.tables.evidence import WrongVerdict, read_evidence, worst_mistakes
+from verdictd.quality.tables.audit import sampled_categories, traffic_before
+from verdictd.quality.tables.evidence import WrongVerdict, read_evidence, wrong_verdicts
 from verdictd.store.history import HistoryEntry, changes
 
 _MISTAKES_OF_A_KIND = 20
 
 
-class Line(NamedTuple):
+class FigureLine(NamedTuple):
     source: Source
     level: str
     category: str
@@ -45,7 +46,7 @@ class Report:
     evidence: dict[Source, Evidence]
     previous: dict[Source, Evidence]
     mistakes: list[WrongVerdict]
-    #: Oldest first.
+    #: The oldest comes first.
     changes: list[HistoryEntry]
 
     @classmethod
@@ -53,36 +54,40 @@ class Report:
         """With no `zone`, times are this machine's."""
         first, last = (datetime.fromtimestamp(at, zone) for at in (start, end))
         earlier = (first - (last - first)).timestamp()  # by the wall clock, so that days stay whole
+        now, before = (
+            {source: read_evidence(connection, source, *period) for source in SOURCES}
+            for period in ((start, end), (earlier, start))
+        )
+        sampled = sampled_categories(connection, start, end)
+        categories = covered_categories(STANDARD_CATEGORIES, sampled, [*now.values(), *before.values()])
+        history = reversed(changes(connection, start, end))
         return cls(
             local_time(earlier, zone),
             local_time(start, zone),
             local_time(end, zone),
             int((traffic_before(connection, end) - traffic_before(connection, start)).sum()),
-            {source: read_evidence(connection, source, start, end) for source in SOURCES},
-            {source: read_evidence(connection, source, earlier, start) for source in SOURCES},
-            worst_mistakes(connection, start, end, _MISTAKES_OF_A_KIND),
-            [
-                c
-                for c in reversed(changes(connection, start, end))
-                if c.kind in ("model", "policy", "override")
-            ],
+            {source: each.covering(categories) for source, each in now.items()},
+            {source: each.covering(categories) for source, each in before.items()},
+            wrong_verdicts(connection, start, end, _MISTAKES_OF_A_KIND),
+            [c for c in history if c.kind in ("model", "policy", "override")],
         )
 
-    def lines(self) -> Iterator[Line]:
-        for source, level, target in product(reversed(SOURCES), LEVELS, TARGETS):
+    def lines(self) -> Iterator[FigureLine]:
+        targets = *self.evidence["audit"].categories, ANY
+        for source, level, target in product(reversed(SOURCES), LEVELS, targets):
             figures = [
                 period[source].levels[level].figures[target] for period in (self.evidence, self.previous)
             ]
             for name in RATIOS:
-                yield Line(source, level, target, name, *(getattr(figure, name) for figure in figures))
+                yield FigureLine(source, level, target, name, *(getattr(figure, name) for figure in figures))
 
 
 def local_time(at: float, zone: tzinfo | None) -> datetime:
     return datetime.fromtimestamp(at, zone).astimezone(zone)
 
 
-def thinness(ratio: Ratio) -> str:
-    """Why a ratio is not shown; empty if it is."""
+def why_not_shown(ratio: Ratio) -> str:
+    """Returns the empty text for a ratio that is shown."""
     if ratio.labels_needed:
         return f"too few labels: {ratio.labels_needed} more needed"
     if math.isnan(ratio.value):
@@ -99,7 +104,12 @@ def write_report(report: Report, zone: tzinfo | None, page: Path) -> list[Path]:
     templates = Environment(
         loader=PackageLoader("verdictd.quality"), autoescape=True, undefined=StrictUndefined
     )
-    templates.filters |= {"percent": percent, "thinness": thinness, "moment": moment, "number": "{:,}".format}
+    templates.filters |= {
+        "percent": percent,
+        "why_not_shown": why_not_shown,
+        "moment": moment,
+        "number": "{:,}".format,
+    }
     page.write_text(
         templates.get_template("report.html").render(report=report, enough=ENOUGH_LABELS), "utf-8"
     )
@@ -120,7 +130,7 @@ def write_report(report: Report, zone: tzinfo | None, page: Path) -> list[Path]:
 
 
 def _cells(ratio: Ratio) -> tuple[object, ...]:
-    note = thinness(ratio)
+    note = why_not_shown(ratio)
     shown = ["" if note else f"{number:.6g}" for number in ratio[:3]]
     return *shown, ratio.labels, max(ratio.labels_needed, int(bool(note))), note
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from verdictd.base.vocabulary import CATEGORIES, VERDICTS
+from verdictd.base.vocabulary import VERDICTS
 from verdictd.engine.decisions import Decision
 from verdictd.engine.enforcement import Outcome, why_let_through
 from verdictd.features.log.events import MAX_WAITING_EVENTS, LogEvent
@@ -27,7 +27,6 @@ LATENCY_BOUNDS = (1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1
 #: The coordinator limits each client's rows. A worker does too once this many wait, to keep room for others.
 _CROWDED_ROWS = 20_000
 _OBSERVE_AT = 1024
-_NO_SCORES = [math.nan] * len(CATEGORIES)
 _VERDICT_NUMBERS = {verdict: number for number, verdict in enumerate(VERDICTS)}
 
 
@@ -70,7 +69,7 @@ class Tally:
             kinds[kind] += 1
             decisions.append(outcome)
             verdicts.append(_VERDICT_NUMBERS[verdict])
-            scores.fromlist(outcome.scores or _NO_SCORES)
+            scores.fromlist(outcome.scores or [math.nan] * len(outcome.profile.categories))
             if verdict != "ALLOW":
                 self._add_refusal(outcome)
             elif reason == "whitelist" and outcome.scores:
@@ -92,7 +91,7 @@ class Tally:
 
     def _observe(self) -> None:
         (decisions, verdicts, scores), self._unobserved = self._unobserved, ([], bytearray(), array("d"))
-        rows = np.frombuffer(scores).reshape(-1, len(CATEGORIES))
+        rows = np.frombuffer(scores).reshape(len(decisions), -1 if decisions else 0)
         self._observer.observe(self._second, self._model, decisions, np.frombuffer(verdicts, np.int8), rows)
 
     def _add_refusal(self, decision: Decision) -> None:

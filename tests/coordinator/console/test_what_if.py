@@ -3,15 +3,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from verdictd.base.vocabulary import CATEGORIES, CLASSES
+from verdictd.base.vocabulary import STANDARD_CATEGORIES as CATEGORIES
 from verdictd.coordinator.console.charts import charts
 from verdictd.coordinator.console.what_if import what_if
 from verdictd.engine.decisions import Served
 from verdictd.policy.profile import Profile, Treatment
-from verdictd.quality.maths.confusion import TARGETS, Confusion
+from verdictd.quality.maths.confusion import Confusion
 from verdictd.quality.maths.curves import Curve
 from verdictd.quality.maths.labels import Label, LabelledScores
 
+CLASSES, TARGETS = ("benign", *CATEGORIES), (*CATEGORIES, "any")
 SCORE = st.integers(1, 99).map(lambda hundredths: hundredths / 100)
 
 
@@ -32,7 +33,9 @@ def test_the_slider_agrees_with_a_policy_that_has_that_threshold(rows, target, t
     blocks = {name: threshold if target in (name, "any") else 0.85 for name in CATEGORIES}
     moved = Profile(treatments={name: Treatment(block=block, warn=block) for name, block in blocks.items()})
     predicted = [CLASSES.index(moved.judge(scores)[1] or "benign") for _, scores in rows]
-    expected = Confusion.of(CLASSES, labelled.actual, predicted, labelled.weights).counts(target)
+    expected = Confusion.of(
+        CLASSES, [CLASSES.index(name) for name, _ in rows], predicted, labelled.weights
+    ).counts(target)
     assert what_if(labelled, Profile(), "block", target, threshold).then == pytest.approx(expected)
 
 

@@ -6,8 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from verdictd.base.vocabulary import CLASSES
-from verdictd.quality.maths.confusion import ANY, TARGETS, Confusion
+from verdictd.quality.maths.confusion import ANY, Confusion
+
+CLASSES = "benign", "vaping", "adult", "games", "malware"
+TARGETS = *CLASSES[1:], ANY
 
 pytestmark = pytest.mark.filterwarnings("ignore:A single label was found")
 

@@ -6,11 +6,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from verdictd.base.vocabulary import CATEGORIES, CLASSES, VERDICTS
+from verdictd.base.vocabulary import STANDARD_CATEGORIES, VERDICTS
 from verdictd.engine.decisions import Served
 from verdictd.quality.maths.figures import Evidence
 from verdictd.quality.maths.labels import LEVELS, LabelledVerdict
 from verdictd.quality.maths.sampling import Weighting
+
+CATEGORIES = *STANDARD_CATEGORIES, "vaping"
+CLASSES = "benign", *CATEGORIES
 
 
 def outcome(label, verdict, category=None, reason="model", enabled=CATEGORIES):
@@ -36,7 +39,7 @@ def test_figures_equal_scikit_learns(rows, level, weighted):
         Evidence.weighted(outcomes, Weighting(weights, dict.fromkeys(VERDICTS, 1.0), frozenset()))
         if weighted
         else Evidence.counted(Counter(outcomes))
-    )
+    ).covering(CATEGORIES)
     flagging = {"block": ["BLOCK"], "warn": ["BLOCK", "WARN"]}[level]
     predicted = [category if verdict in flagging else "benign" for _, verdict, category, _ in rows]
     expected = metrics.precision_recall_fscore_support(
@@ -53,28 +56,37 @@ def test_figures_equal_scikit_learns(rows, level, weighted):
 
 
 def test_the_wrong_category_is_a_miss_for_its_class_and_a_hit_for_any():
-    figures = Evidence.counted({outcome("malware", "BLOCK", "phishing"): 1}).levels["block"].figures
+    figures = (
+        Evidence.counted({outcome("malware", "BLOCK", "phishing"): 1})
+        .covering(CATEGORIES)
+        .levels["block"]
+        .figures
+    )
     assert (figures["malware"].recall.value, figures["phishing"].precision.value) == (0, 0)
     assert (figures["any"].recall.value, figures["any"].precision.value) == (1, 1)
 
 
 @pytest.mark.parametrize(
-    ("found", "standing"),
+    ("found", "status"),
     [
         (outcome("unsure", "BLOCK", "adult"), "unsure"),
         (outcome("adult", "ALLOW", enabled=("phishing",)), "category_off"),
         (outcome("benign", "ALLOW", enabled=()), "counted"),
         (outcome("benign", "BLOCK", None, "blacklist"), "refused_by_policy"),
         (outcome("adult", "BLOCK", None, "default"), "refused_by_policy"),
-        (outcome("benign", "BLOCK", "games", "feed"), "refused_by_policy"),
+        (outcome("benign", "BLOCK", "games", "feed"), "counted"),
+        (outcome("benign", "BLOCK", "any", "feed"), "refused_by_policy"),
+        (outcome("games", "ALLOW"), "category_off"),
         (outcome("benign", "BLOCK", "adult", "feed"), "counted"),
         (outcome("adult", "ALLOW", None, "whitelist"), "counted"),
         (outcome("benign", "WARN", "adult", "continued"), "counted"),
     ],
 )
-def test_a_verdict_that_the_policy_asked_for_is_in_no_ratio(found, standing):
-    assert found.standing == standing
-    assert Evidence.counted({found: 1}).levels["warn"].confusion.cells.sum() == (standing == "counted")
+def test_a_verdict_that_the_policy_asked_for_is_in_no_ratio(found, status):
+    assert found.shown_status == status
+    assert Evidence.counted({found: 1}).covering((*CATEGORIES, "games")).levels[
+        "warn"
+    ].confusion.cells.sum() == (status == "counted")
 
 
 def test_with_no_label_on_allowed_traffic_the_audit_gives_precision_alone():

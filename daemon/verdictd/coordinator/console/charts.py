@@ -1,4 +1,4 @@
-"""Curves as coordinates for the templates' inline SVG. Both axes run from 0 to 1."""
+"""This module turns curves into coordinates for the templates' inline SVG. Both axes run from 0 to 1."""
 
 from typing import NamedTuple
 
@@ -16,19 +16,19 @@ Point = tuple[float, float]
 
 class Chart(NamedTuple):
     title: str
-    #: What the area under the curve is called, and its size.
+    #: The area under the curve has a name and a size.
     area: tuple[str, float]
     x_title: str
     y_title: str
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
     points: list[Point]
-    #: Where the policy's threshold and the slider's lie; None for one that flags nothing.
+    #: The policy's threshold and the slider's lie here. One that flags nothing is None.
     marks: list[Point | None]
 
 
 def charts(curve: Curve, thresholds: tuple[float, float]) -> list[Chart]:
-    """Empty unless there are both harmful and benign labels."""
+    """Returns none unless there are both harmful and benign labels."""
     if not (curve.positives and curve.negatives):
         return []
     places = np.searchsorted(-curve.thresholds, -np.array(thresholds), side="right") - 1

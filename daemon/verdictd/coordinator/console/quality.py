@@ -1,18 +1,19 @@
-"""The live figures, their curves, and the threshold slider."""
+"""This page shows the live figures, their curves, and the threshold slider."""
 
 import asyncio
 import math
+from itertools import product
 from typing import Any
 
 from aiohttp import web
 
 from verdictd.base.errors import UserError
-from verdictd.base.vocabulary import CATEGORIES, CLASSES
+from verdictd.base.vocabulary import STANDARD_CATEGORIES
 from verdictd.coordinator.console.charts import charts
 from verdictd.coordinator.console.visit import Visit, needs
 from verdictd.coordinator.console.what_if import thresholds_of, what_if
 from verdictd.quality.maths.confusion import ANY
-from verdictd.quality.maths.figures import ENOUGH_LABELS
+from verdictd.quality.maths.figures import ENOUGH_LABELS, Figure
 from verdictd.quality.maths.labels import LEVELS, WINDOWS, Source
 
 routes = web.RouteTableDef()
@@ -23,32 +24,35 @@ _SOURCES: tuple[Source, ...] = ("audit", "feedback")
 @routes.get("/quality", name="quality")
 @needs("read")
 async def quality(visit: Visit) -> web.Response:
-    page = await _study(visit)
+    page = await _figures_and_slider(visit)
     evidence, level = page["evidence"], page["view"]["level"]
 
-    def by_source_of_verdict() -> dict[str, Any]:
+    harms = {*STANDARD_CATEGORIES, *visit.console.snapshot.model.categories}
+    targets = {ANY: "", **{name: f": {name}" for name in evidence.categories if name not in harms}}
+
+    def by_decider() -> dict[str, Figure]:
         parts = {f"feed {name}": own for name, own in evidence.split("feed").items()}
         parts |= {name: own for name, own in evidence.split("reason").items() if name != "feed"}
-        figures = {name: own.levels[level].figures[ANY] for name, own in parts.items()}
-        return {name: figure for name, figure in figures.items() if figure.precision.labels}
+        return {
+            name + ending: figure
+            for (name, own), (target, ending) in product(parts.items(), targets.items())
+            if (figure := own.levels[level].figures[target]).precision.labels
+        }
 
-    deciders = await asyncio.to_thread(by_source_of_verdict)
-    drift = visit.console.quality.readings.drift
-    return visit.render(
-        "quality.html", **page, windows=WINDOWS, classes=CLASSES, deciders=deciders, drift=drift
-    )
+    deciders, drift = await asyncio.to_thread(by_decider), visit.console.quality.readings.drift
+    return visit.render("quality.html", **page, windows=WINDOWS, deciders=deciders, drift=drift)
 
 
 @routes.get("/what-if")
 @needs("read")
 async def slider_moved(visit: Visit) -> web.Response:
-    return visit.render("what_if.html", **await _study(visit))
+    return visit.render("what_if.html", **await _figures_and_slider(visit))
 
 
-async def _study(visit: Visit) -> dict[str, Any]:
+async def _figures_and_slider(visit: Visit) -> dict[str, Any]:
     source, window = visit.choice("source", _SOURCES), visit.choice("window", [*reversed(WINDOWS)])
-    level, target = visit.choice("level", LEVELS), visit.choice("category", (ANY, *CATEGORIES))
     profile = visit.console.snapshot.policy.top_level
+    level, target = visit.choice("level", LEVELS), visit.choice("category", (ANY, *profile.categories))
     thresholds = thresholds_of(profile, level)
     current = min(thresholds.values()) if target == ANY else thresholds[target]
     threshold = _threshold(visit.fields["threshold"]) if "threshold" in visit.fields else current

@@ -1,4 +1,4 @@
-"""Labelling the audit sample and users' reports. An audit item reaches the page as an id and a URL alone."""
+"""These pages label the audit sample and complaints. An audit item reaches them as an id and a URL alone."""
 
 import asyncio
 from typing import Any
@@ -22,14 +22,19 @@ async def review_audit(visit: Visit) -> web.Response:
     await visit.console.collect()
     items = await visit.console.quality.audit_items(_ITEMS_A_PAGE)
     count, sampling = await visit.read(count_open), visit.console.settings.log_days > 0
-    return visit.render("review_audit.html", items=items, open_reports=count, sampling=sampling)
+    labels = await visit.read(visit.console.quality.audit_labels)
+    return visit.render(
+        "review_audit.html", items=items, labels=labels, open_reports=count, sampling=sampling
+    )
 
 
 @routes.get("/reports", name="reports")
 @needs("label")
 async def review_reports(visit: Visit) -> web.Response:
     items, count = await visit.read(lambda c: (open_complaints(c, _ITEMS_A_PAGE), count_open(c)))
-    return visit.render("review_reports.html", items=items, open_reports=count)
+    return visit.render(
+        "review_reports.html", items=items, labels=visit.console.quality.labels, open_reports=count
+    )
 
 
 @routes.post("/review")
@@ -53,7 +58,7 @@ async def label_report(visit: Visit) -> web.Response:
 
 
 async def find_report(visit: Visit) -> sa.Row[Any] | None:
-    """The one that the field `report` names, if it is still open."""
+    """Returns the complaint that the field `report` names, if it is still open."""
     if (number := visit.number("report")) is None:
         return None
     visit.require("label")

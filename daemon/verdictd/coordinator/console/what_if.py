@@ -1,29 +1,29 @@
-"""What another threshold would have done to the decisions that have labels."""
+"""This module says what another threshold would have done to the decisions that have labels."""
 
 import asyncio
 from collections.abc import Mapping
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from verdictd.base.vocabulary import CATEGORIES, CLASSES
-from verdictd.policy.profile import Profile
-from verdictd.quality.maths.confusion import ANY, Confusion, Counts
+from verdictd.policy.profile import Profile, Treatment
+from verdictd.quality.maths.confusion import ANY, BENIGN, Confusion, Counts
 from verdictd.quality.maths.figures import Evidence
-from verdictd.quality.maths.labels import LEVELS, Label, LabelledScores, Source
+from verdictd.quality.maths.labels import Label, LabelledScores, Source, predicted_class
 from verdictd.quality.service import QualityService
 
 _MOST_EXAMPLES = 4
 
 
 class Shift(NamedTuple):
-    """Decisions of one kind that would change sides."""
+    """These decisions, all of one kind, would change sides."""
 
     harmful: bool
-    #: Flagged at the new threshold, and not now; or else the other way round.
+    #: They are flagged at the new threshold, and not now; or else the other way round.
     flagged: bool
-    #: How many decisions the labels stand for.
+    #: The labels stand for so many decisions.
     weight: float
     labels: int
     examples: list[tuple[Label, float]]
@@ -32,7 +32,7 @@ class Shift(NamedTuple):
 class WhatIf(NamedTuple):
     now: Counts
     then: Counts
-    #: `then`, unweighted.
+    #: This is `then`, unweighted.
     labels: Counts
     shifts: list[Shift]
 
@@ -53,8 +53,8 @@ class ScoreCache:
 
 
 def thresholds_of(profile: Profile, level: str) -> dict[str, float]:
-    """1, which no score reaches, for a category that is switched off."""
-    treatments = {name: profile.treatments[name] for name in CATEGORIES}
+    """Gives 1, which no score reaches, for a category that is switched off."""
+    treatments = {name: profile.treatments[name] for name in profile.categories}
     return {name: getattr(each, level) if each.enabled else 1.0 for name, each in treatments.items()}
 
 
@@ -62,32 +62,30 @@ def what_if(labelled: LabelledScores, profile: Profile, level: str, target: str,
     """Moves one category's threshold, or those of all that are on. What a list decided stays as it was."""
     current = thresholds_of(profile, level)
     moved = current | dict.fromkeys(profile.enabled if target == ANY else [target], threshold)
-    listed = _listed(labelled, level)
-    now, then = (np.where(labelled.by_model, _predicted(labelled, each), listed) for each in (current, moved))
-    highest = labelled.scores.max(1) if target == ANY else labelled.scores[:, CATEGORIES.index(target)]
-    shifts = []
-    for harmful in (False, True):
-        for flagged in (True, False):
-            changed = ((then > 0) == flagged) & ((now > 0) != flagged) & ((labelled.actual > 0) == harmful)
-            if len(rows := np.flatnonzero(changed)):
-                heaviest = rows[np.argsort(-labelled.weights[rows], kind="stable")][:200].tolist()
-                examples = {labelled.labels[n].url: (labelled.labels[n], float(highest[n])) for n in heaviest}
-                weight = float(labelled.weights[rows].sum())
-                shifts.append(
-                    Shift(harmful, flagged, weight, len(rows), [*examples.values()][:_MOST_EXAMPLES])
-                )
-    sides = (now, labelled.weights), (then, labelled.weights), (then, None)
-    before, after, raw = (Confusion.of(CLASSES, labelled.actual, *side).counts(target) for side in sides)
+    now, then = (_predicted(labelled, profile, level, thresholds) for thresholds in (current, moved))
+    scores, shifts = labelled.scores(target), []
+    for harmful, flagged in product((False, True), (True, False)):
+        changed = ((then != BENIGN) == flagged) & ((now != BENIGN) != flagged)
+        if len(rows := np.flatnonzero(changed & ((labelled.names != BENIGN) == harmful))):
+            heaviest = rows[np.argsort(-labelled.weights[rows], kind="stable")][:200].tolist()
+            examples = {labelled.labels[n].url: (labelled.labels[n], float(scores[n])) for n in heaviest}
+            weight = float(labelled.weights[rows].sum())
+            shifts.append(Shift(harmful, flagged, weight, len(rows), [*examples.values()][:_MOST_EXAMPLES]))
+    before, after, raw = (
+        Confusion.of_names([BENIGN], labelled.names.tolist(), predicted.tolist(), weights).counts(target)
+        for predicted, weights in ((now, labelled.weights), (then, labelled.weights), (then, None))
+    )
     return WhatIf(before, after, raw, shifts)
 
 
-def _predicted(labelled: LabelledScores, thresholds: Mapping[str, float]) -> NDArray[np.intp]:
-    """Indexes into `CLASSES`. A score of 0 is that of a category that was off for the client."""
-    reached = (labelled.scores >= np.array([thresholds[name] for name in CATEGORIES])) * labelled.scores
-    return np.where(reached.any(1), reached.argmax(1) + 1, 0)
-
-
-def _listed(labelled: LabelledScores, level: str) -> NDArray[np.intp]:
-    served = (label.served for label in labelled.labels)
-    classes = (each.category if each.verdict in LEVELS[level] else "benign" for each in served)
-    return np.fromiter(map(CLASSES.index, classes), np.intp, len(labelled.labels))
+def _predicted(
+    labelled: LabelledScores, profile: Profile, level: str, thresholds: Mapping[str, float]
+) -> NDArray[np.str_]:
+    """Switches every category on, so that the slider can try one that is off for all but some group."""
+    treatments = dict.fromkeys(profile.categories, Treatment())
+    moved = Profile(categories=profile.categories, treatments=treatments).with_thresholds(thresholds)
+    _, columns = moved.judge_rows(np.column_stack([labelled.scores(name) for name in profile.categories]))
+    listed = [predicted_class(each.served.verdict, each.served.category, level) for each in labelled.labels]
+    return np.where(
+        labelled.by_model, np.array([BENIGN, *profile.categories])[columns + 1], np.array(listed, str)
+    )

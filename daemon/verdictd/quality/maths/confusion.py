@@ -8,12 +8,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from verdictd.base.vocabulary import CATEGORIES
-
 BENIGN = "benign"
 #: This target is harmful against benign, whichever the category.
 ANY = "any"
-TARGETS = (*CATEGORIES, ANY)
 
 
 def ratio(part: float, whole: float) -> float:
@@ -66,6 +63,18 @@ class Confusion:
         size = len(classes)
         places = np.asarray(actual, np.intp) * size + np.asarray(predicted, np.intp)
         return cls(tuple(classes), np.bincount(places, weights, size**2).astype(float).reshape(size, size))
+
+    @classmethod
+    def of_names(
+        cls,
+        classes: Sequence[str],
+        actual: Sequence[str],
+        predicted: Sequence[str],
+        weights: ArrayLike | None,
+    ) -> Self:
+        """Any class that `classes` lacks is added after them."""
+        places = {name: n for n, name in enumerate(dict.fromkeys((*classes, *actual, *predicted)))}
+        return cls.of([*places], [places[n] for n in actual], [places[n] for n in predicted], weights)
 
     @property
     def categories(self) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""ROC and precision-recall curves and their areas, for rows that may carry weights."""
+"""This module draws up ROC and precision-recall curves and their areas, for rows that may carry weights."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -11,7 +11,7 @@ Floats = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Curve:
-    """What `score >= threshold` would flag, at each distinct score from the highest down.
+    """A curve says what `score >= threshold` would flag, at each distinct score from the highest down.
 
     A ratio that is undefined, as recall is without a positive row, is NaN.
     """
@@ -55,20 +55,20 @@ class Curve:
 
     @property
     def roc_auc(self) -> float:
-        """The chance that a positive row outscores a negative one; a tie counts half."""
+        """Returns the chance that a positive row outscores a negative one; a tie counts half."""
         if not (self.positives and self.negatives):
             return float("nan")
         return float(np.trapezoid(np.append(0, self.recall), np.append(0, self.false_positive_rate)))
 
     @property
     def average_precision(self) -> float:
-        """The area under the precision-recall curve, in steps: straight lines would flatter it."""
+        """Returns the area under the precision-recall curve, in steps: straight lines would flatter it."""
         if not self.positives:
             return float("nan")
         return float(np.diff(self.recall, prepend=0) @ self.precision)
 
     def thinned(self, points: int = 200) -> Self:
-        """For plots: about so many points, closest together where false positives are few."""
+        """Keeps about so many points for a plot, closest together where false positives are few."""
         if len(self.thresholds) <= points:
             return self
         steps = np.linspace(0, 1, points // 2)

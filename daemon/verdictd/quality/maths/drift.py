@@ -1,40 +1,38 @@
-"""Whether the last day's scores and verdicts differ from this deployment's earlier ones. Needs no label."""
+"""Drift says whether the last day's scores and verdicts differ from earlier ones. It needs no label."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from verdictd.base.vocabulary import VERDICTS
-from verdictd.quality.maths.confusion import TARGETS, ratio
+from verdictd.quality.maths.confusion import ANY, ratio
 from verdictd.quality.maths.intervals import binomial_interval
 
-#: A row of counts for each of `SIGNALS`: by band of the score, and in the last row by verdict.
+#: Each category of one model has a row of counts by band of its score, and so has the highest score. The
+#: last row counts verdicts.
 Histogram = NDArray[np.int64]
 
-#: `any` is the highest score.
-SIGNALS = (*TARGETS, "verdicts")
 BINS = 10
 CURRENT_HOURS = 24
 WEEK_HOURS = 7 * 24
-#: How far back the reference reaches.
+#: The reference reaches this far back.
 KEPT_HOURS = CURRENT_HOURS + 2 * WEEK_HOURS
 #: Less traffic than this, on either side, proves nothing.
 LEAST_DECISIONS = 1000
 
-#: The usual mark of a large shift in the population stability index.
+#: This is the usual mark of a large shift in the population stability index.
 _LARGE_PSI = 0.2
 #: WARN and BLOCK are too rare to move that index, so their shares are watched by this factor as well.
 _LARGE_FACTOR = 2
 #: One visit makes many requests, which are far from independent.
 _REQUESTS_A_VISIT = 20
-_ROW_STARTS = np.arange(len(TARGETS))[:, None] * BINS
 
 
 class Drift(NamedTuple):
-    #: False while the reference is only the model's first decisions, which is too little to alert on.
+    #: This is false while the reference is only the model's first decisions, which is too little to alert on.
     ready: bool
     #: These two are by signal.
     psi: dict[str, float]
@@ -47,8 +45,8 @@ class Drift(NamedTuple):
 def histogram(verdicts: NDArray[np.int8], scores: NDArray[np.float64]) -> Histogram:
     """`scores` has a row for each decision that has any. Most are low, so the bands are narrowest there."""
     bands = (np.sqrt(scores.T, order="C") * BINS).astype(np.intp).clip(max=BINS - 1)
-    cells = np.vstack([bands, bands.max(0)]) + _ROW_STARTS
-    counts = np.bincount(cells.ravel(), minlength=len(SIGNALS) * BINS).reshape(len(SIGNALS), BINS)
+    cells = np.vstack([bands, bands.max(0)]) + np.arange(len(bands) + 1)[:, None] * BINS
+    counts = np.bincount(cells.ravel(), minlength=(len(cells) + 1) * BINS).reshape(-1, BINS)
     counts[-1] = np.bincount(verdicts, minlength=BINS)
     return counts
 
@@ -57,7 +55,9 @@ def decisions_in(counts: Histogram) -> int:
     return int(counts[-1].sum())
 
 
-def measure_drift(hours: Mapping[int, Histogram], first: Histogram, hour: int) -> Drift:
+def measure_drift(
+    categories: Sequence[str], hours: Mapping[int, Histogram], first: Histogram, hour: int
+) -> Drift:
     """`hours` is one model's traffic by the hour, `first` its first decisions, and `hour` the present one."""
 
     def between(youngest: int, oldest: int) -> Histogram:
@@ -73,10 +73,11 @@ def measure_drift(hours: Mapping[int, Histogram], first: Histogram, hour: int) -
     detected = _shifted(current, reference) & ready
     if decisions_in(week_ago) >= LEAST_DECISIONS:  # a Sunday that is like the last is no news
         detected &= _shifted(current, week_ago)
+    signals = *categories, ANY, "verdicts"
     return Drift(
         ready,
-        dict(zip(SIGNALS, map(_psi, current, reference), strict=True)),
-        dict(zip(SIGNALS, detected.tolist(), strict=True)),
+        dict(zip(signals, map(_psi, current, reference), strict=True)),
+        dict(zip(signals, detected.tolist(), strict=True)),
         _shares(current),
         _shares(reference),
     )
@@ -87,7 +88,7 @@ def _shares(counts: Histogram) -> dict[str, float]:
 
 
 def _psi(current: Histogram, reference: Histogram) -> float:
-    """The population stability index. Each side gets one more count, spread as both together are."""
+    """Returns the population stability index. Each side gets one more count, spread as both together are."""
     if not (current.any() and reference.any()):
         return math.nan
     pooled = current / current.sum() + reference / reference.sum()
@@ -96,7 +97,7 @@ def _psi(current: Histogram, reference: Histogram) -> float:
 
 
 def _shifted(current: Histogram, reference: Histogram) -> NDArray[np.bool_]:
-    shifted = np.zeros(len(SIGNALS), bool)
+    shifted = np.zeros(len(current), bool)
     for row, (now, then) in enumerate(zip(current, reference, strict=True)):
         if min(now.sum(), then.sum()) >= LEAST_DECISIONS:
             by_chance = (BINS - 1) * _REQUESTS_A_VISIT * (1 / now.sum() + 1 / then.sum())

@@ -1,23 +1,23 @@
-"""From a period's labels to its figures: counts, ratios and intervals, for each category and level."""
+"""This module turns a period's labels into counts, ratios and intervals, for each category and level."""
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
-import numpy as np
-
-from verdictd.base.vocabulary import CLASSES, VERDICTS
-from verdictd.quality.maths.confusion import (
-    ANY,
-    TARGETS,
-    Confusion,
-    Counts,
-)
+from verdictd.base.vocabulary import VERDICTS
+from verdictd.quality.maths.confusion import ANY, BENIGN, Confusion, Counts
 from verdictd.quality.maths.intervals import Estimate, WeightSum, binomial_interval, weighted_interval
-from verdictd.quality.maths.labels import COUNTED, LEVELS, LabelledVerdict
+from verdictd.quality.maths.labels import (
+    ABOUT_HARM,
+    COUNTED,
+    LEVELS,
+    LabelledVerdict,
+    labels_for,
+    predicted_class,
+)
 from verdictd.quality.maths.sampling import Weighting
 
 RATIOS = ("precision", "recall", "false_positive_rate")
@@ -26,15 +26,17 @@ SPLITS = ("reason", "feed", "model")
 
 #: A ratio that rests on fewer labels than this is too thin to show to people.
 ENOUGH_LABELS = 30
+#: No more categories get figures of their own, since each adds some hundreds of metrics.
+MOST_CATEGORIES = 32
 
 
 class Ratio(NamedTuple):
-    """With its 95% interval. NaN where it is undefined."""
+    """A ratio comes with its 95% interval, and is NaN where it is undefined."""
 
     value: float
     low: float
     high: float
-    #: How many labels are in its denominator.
+    #: So many labels are in its denominator.
     labels: int
 
     @property
@@ -43,9 +45,9 @@ class Ratio(NamedTuple):
 
 
 class Figure(NamedTuple):
-    """One category, or `any`, at one level."""
+    """A figure is about one category, or `any`, at one level."""
 
-    #: Decisions: for feedback the labels themselves, and for the audit the traffic that they stand for.
+    #: Feedback counts the labels themselves, and the audit the traffic that they stand for.
     counts: Counts
     labels: Counts
     precision: Ratio
@@ -56,94 +58,120 @@ class Figure(NamedTuple):
 
 class LevelFigures(NamedTuple):
     confusion: Confusion
-    #: By the names in `SUMMARIES`.
+    #: The keys are `SUMMARIES`.
     summaries: dict[str, float]
-    #: By the names in `TARGETS`.
+    #: The keys are the categories and `ANY`.
     figures: dict[str, Figure]
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """One source's labels in one period."""
+    """This holds one source's labels in one period."""
 
-    #: Each outcome with its labels, their weights summed, and their squared weights summed.
-    outcomes: Mapping[LabelledVerdict, tuple[int, float, float]]
-    #: As in `Weighting`. None where labels are unweighted.
-    next_weights: Mapping[str, float] | None = None
-    unlabelled: frozenset[str] = field(default_factory=frozenset)
+    #: Each has its labels, their weights summed, and their squared weights summed.
+    sums: Mapping[LabelledVerdict, tuple[int, float, float]]
+    #: This is None where labels are unweighted.
+    weighting: Weighting | None = None
+    #: These get figures of their own.
+    categories: tuple[str, ...] = ()
 
     @classmethod
     def counted(cls, counts: Mapping[LabelledVerdict, int]) -> Self:
-        return cls({outcome: (count, count, count) for outcome, count in counts.items()})
+        return cls({pair: (count, count, count) for pair, count in counts.items()})
 
     @classmethod
-    def weighted(cls, outcomes: Iterable[LabelledVerdict], weighting: Weighting) -> Self:
+    def weighted(cls, pairs: Iterable[LabelledVerdict], weighting: Weighting) -> Self:
         sums: dict[LabelledVerdict, tuple[int, float, float]] = {}
-        for outcome, weight in zip(outcomes, weighting.weights.tolist(), strict=True):
-            labels, total, squares = sums.get(outcome, (0, 0.0, 0.0))
-            sums[outcome] = labels + 1, total + weight, squares + weight**2
-        return cls(sums, weighting.next_weights, weighting.unlabelled)
+        for pair, weight in zip(pairs, weighting.weights.tolist(), strict=True):
+            labels, total, squares = sums.get(pair, (0, 0.0, 0.0))
+            sums[pair] = labels + 1, total + weight, squares + weight**2
+        return cls(sums, weighting)
 
     @property
     def labels(self) -> int:
-        """Whatever their standing."""
-        return sum(sums[0] for sums in self.outcomes.values())
+        """Counts the labels of every status."""
+        return sum(sums[0] for sums in self.sums.values())
 
     def labels_by(self, part: str) -> Counter[str]:
-        """`part` is a field of `LabelledVerdict`, such as `standing`."""
+        """`part` is an attribute of `LabelledVerdict`."""
         counts: Counter[str] = Counter()
-        for outcome, sums in self.outcomes.items():
-            counts[getattr(outcome, part)] += sums[0]
+        for pair, sums in self.sums.items():
+            counts[getattr(pair, part)] += sums[0]
         return counts
 
     def split(self, part: str) -> dict[str, Self]:
-        """The evidence on each reason, feed or model alone."""
+        """Returns the evidence on each reason, feed or model alone."""
         return {
-            name: replace(self, outcomes={o: s for o, s in self.outcomes.items() if getattr(o, part) == name})
+            name: replace(self, sums={p: s for p, s in self.sums.items() if getattr(p, part) == name})
             for name in sorted(self.labels_by(part))
             if name
         }
+
+    def covering(self, categories: tuple[str, ...]) -> Self:
+        return self if categories == self.categories else replace(self, categories=categories)
 
     @cached_property
     def levels(self) -> dict[str, LevelFigures]:
         return {level: self._level(level) for level in LEVELS}
 
     def _level(self, level: str) -> LevelFigures:
-        matrices = np.zeros((len(CLASSES), len(CLASSES), 3))
-        for outcome, sums in self.outcomes.items():
-            if outcome.standing == COUNTED:
-                matrices[outcome.cell(level)] += sums
-        labels, confusion, squares = (Confusion(CLASSES, cells) for cells in np.moveaxis(matrices, 2, 0))
-        # Without labels on both allowed and refused traffic, only precision can be told.
-        one_sided = bool(self.unlabelled & {"ALLOW", "BLOCK"})
-        summaries = {name: math.nan if one_sided else getattr(confusion, name) for name in SUMMARIES}
-        figures = {}
-        for target in TARGETS:
-            counts, raw, square = (matrix.counts(target) for matrix in (confusion, labels, squares))
-            precision, recall, rate = self._estimates(level, target, counts, square)
-            if one_sided:
-                recall = rate = Estimate()
-            figures[target] = Figure(
-                counts,
-                raw,
-                Ratio(*precision, int(raw.tp + raw.fp)),
-                Ratio(*recall, int(raw.tp + raw.fn)),
-                Ratio(*rate, int(raw.fp + raw.tn)),
-                math.nan if one_sided else counts.f1,
-            )
-        return LevelFigures(confusion, summaries, figures)
+        counted = [pair for pair in self.sums if pair.shown_status == COUNTED]
+        matrices = self._matrices(counted, level)
+        figures = {name: self._figure(matrices, level, name) for name in self.categories}
+        about_harm = self._matrices([pair for pair in counted if pair.status in ABOUT_HARM], level)
+        figures[ANY] = self._figure(about_harm, level, ANY)
+        whole, size = matrices[1], 1 + len(self.categories)
+        summaries = {name: math.nan if self._one_sided else getattr(whole, name) for name in SUMMARIES}
+        return LevelFigures(Confusion(whole.classes[:size], whole.cells[:size, :size]), summaries, figures)
+
+    def _matrices(self, pairs: Sequence[LabelledVerdict], level: str) -> list[Confusion]:
+        """Returns one for each of the three sums."""
+        sides = [p.label for p in pairs], [predicted_class(p.verdict, p.category, level) for p in pairs]
+        classes = BENIGN, *self.categories
+        return [Confusion.of_names(classes, *sides, [self.sums[p][n] for p in pairs]) for n in range(3)]
+
+    @property
+    def _one_sided(self) -> bool:
+        """Without labels on both allowed and refused traffic, only precision can be told."""
+        return bool(self.weighting and self.weighting.unlabelled & {"ALLOW", "BLOCK"})
+
+    def _figure(self, matrices: Sequence[Confusion], level: str, target: str) -> Figure:
+        labels, counts, squares = (matrix.counts(target) for matrix in matrices)
+        precision, recall, rate = self._estimates(level, target, counts, squares)
+        if self._one_sided:
+            recall = rate = Estimate()
+        return Figure(
+            counts,
+            labels,
+            Ratio(*precision, int(labels.tp + labels.fp)),
+            Ratio(*recall, int(labels.tp + labels.fn)),
+            Ratio(*rate, int(labels.fp + labels.tn)),
+            math.nan if self._one_sided else counts.f1,
+        )
 
     def _estimates(self, level: str, target: str, counts: Counts, squares: Counts) -> list[Estimate]:
-        """In the order of `RATIOS`."""
+        """Returns them in the order of `RATIOS`."""
         tp, fp, fn, tn = map(WeightSum, counts, squares)
-        if self.next_weights is None:
+        if self.weighting is None:
             return [binomial_interval(a.total, a.total + b.total) for a, b in ((tp, fp), (tp, fn), (fp, tn))]
-        flagging = LEVELS[level]
+        flagging, heaviest = LEVELS[level], self.weighting.next_weights
         # A verdict under another category is a negative for this one.
         passing = [verdict for verdict in VERDICTS if target != ANY or verdict not in flagging]
-        flagged, passed = (max(self.next_weights.get(v, 0.0) for v in side) for side in (flagging, passing))
+        flagged, passed = (max(heaviest.get(v, 0.0) for v in side) for side in (flagging, passing))
         return [
             weighted_interval(tp, fp, flagged, flagged),
             weighted_interval(tp, fn, flagged, passed),
             weighted_interval(fp, tn, flagged, passed),
         ]
+
+
+def covered_categories(
+    first: Sequence[str], others: Iterable[str], periods: Iterable[Evidence]
+) -> tuple[str, ...]:
+    """Returns `first`, then those of `others` and of the labels. Past the limit, the most labelled stay."""
+    labels: Counter[str] = Counter(dict.fromkeys(others, 0))
+    for pair, sums in (each for period in periods for each in period.sums.items()):
+        if pair.shown_status == COUNTED:
+            labels.update(dict.fromkeys({pair.label, pair.category or BENIGN}, sums[0]))
+    ranked = labels_for([*first, *sorted(labels, key=lambda name: (-labels[name], name))])[1:-1]
+    return *first, *sorted(ranked[len(first) : MOST_CATEGORIES])

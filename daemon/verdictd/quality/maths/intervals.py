@@ -1,4 +1,4 @@
-"""95% intervals for a share: of plain trials, and of weighted ones."""
+"""This module gives 95% intervals for a share: of plain trials, and of weighted ones."""
 
 import math
 from statistics import NormalDist
@@ -8,7 +8,7 @@ Z95 = NormalDist().inv_cdf(0.975)
 
 
 class Estimate(NamedTuple):
-    """A ratio with its interval. All three are NaN where it is undefined."""
+    """All three are NaN where the ratio is undefined."""
 
     value: float = math.nan
     low: float = math.nan
@@ -16,7 +16,7 @@ class Estimate(NamedTuple):
 
 
 def binomial_interval(successes: float, trials: float) -> Estimate:
-    """Wilson's score interval, which keeps a width at 0 and at 1. The counts need not be whole."""
+    """Returns Wilson's score interval, which keeps a width at 0 and at 1. The counts need not be whole."""
     if trials <= 0:
         return Estimate()
     share, spread = successes / trials, Z95**2 / trials
@@ -26,8 +26,6 @@ def binomial_interval(successes: float, trials: float) -> Estimate:
 
 
 class WeightSum(NamedTuple):
-    """A sum of weights, and of their squares."""
-
     total: float
     squares: float
 
@@ -36,7 +34,7 @@ class WeightSum(NamedTuple):
 
 
 def weighted_interval(part: WeightSum, rest: WeightSum, next_part: float, next_rest: float) -> Estimate:
-    """For `part / (part + rest)`, where each sum is taken for a gamma variable (Fay and Feuer, 1997).
+    """Bounds `part / (part + rest)`, taking each sum for a gamma variable (Fay and Feuer, 1997).
 
     Each bound supposes that the next label, weighing `next_part` or `next_rest`, falls on the side that
     moves it outward. So a side on which nothing was seen yet still widens the interval. With equal weights
@@ -51,10 +49,10 @@ def weighted_interval(part: WeightSum, rest: WeightSum, next_part: float, next_r
 
 
 def _least_share(part: WeightSum, rest: WeightSum) -> float:
-    """By Paulson's approximation: the cube root of a gamma variable is nearly normal."""
+    """Uses Paulson's approximation: the cube root of a gamma variable is nearly normal."""
     if part.total <= 0 or rest.total <= 0:
         return float(part.total > 0)
-    u, v = (mass.squares / mass.total**2 / 9 for mass in (part, rest))
+    u, v = (side.squares / side.total**2 / 9 for side in (part, rest))
     reach = Z95 * math.sqrt(u * (1 - v) ** 2 + v * (1 - u) ** 2 - Z95**2 * u * v)
     least = part.total * (((1 - u) * (1 - v) - reach) / ((1 - v) ** 2 - Z95**2 * v)) ** 3
     return least / (least + rest.total)

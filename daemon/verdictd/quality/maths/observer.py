@@ -1,4 +1,4 @@
-"""What a worker notes of its decisions: the audit sample, histograms for drift, and a sample for the shadow.
+"""A worker notes its decisions here: for the audit sample, for drift, and for a shadow model.
 
 This runs on the serving core. It works on whole arrays, and touches only the few decisions that it samples.
 """
@@ -10,13 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verdictd.engine.decisions import Decision, Served
-from verdictd.policy.profile import Profile
+from verdictd.quality.maths.curves import Floats
 from verdictd.quality.maths.drift import Histogram, histogram
 from verdictd.quality.maths.sampling import (
     CAPACITIES,
     HOUR,
     STRATA,
-    Floats,
     Integers,
     Sampled,
     lowest,
@@ -24,36 +23,39 @@ from verdictd.quality.maths.sampling import (
 )
 from verdictd.urls.canonical import Url
 
-#: Far more than the model reads or a person would, and it bounds the sample's size in bytes.
-SAMPLED_URL_LENGTH = 2048
-
+#: This is far more than the model reads or a person would, and it bounds the sample's size in bytes.
+_URL_LENGTH = 2048
 #: What an hour's sampled URLs have beyond this length comes out of one allowance, so a flood stays small.
 _SHORT_URL_LENGTH = 160
 _LONG_URL_ALLOWANCE = 50_000
 _SHADOW_RATE = 100
 _SHADOW_BURST = 256
+_MOST_SHADOW_CASES = 2048
 
 
-class Glimpse(NamedTuple):
-    """One decision of the model's, for a shadow model to try."""
+class ShadowCase(NamedTuple):
+    """The active model made this decision, and a shadow model will try it."""
 
     url: Url
-    profile: Profile
+    #: The client's thresholds follow from these two.
+    group: str
+    at: float
     verdict: str
-    #: How many decisions it stands for.
+    #: It stands for so many decisions.
     weight: float
 
 
 @dataclass
-class Tally:
-    """Some decisions, in a form whose size doesn't grow with their number."""
+class Observations:
+    """These sum up some decisions, in a form whose size doesn't grow with their number."""
 
-    #: Decisions by stratum.
+    #: This counts the decisions of each stratum.
     traffic: Integers = field(default_factory=lambda: np.zeros(len(STRATA), np.int64))
-    #: Positions count from this tally's start.
+    #: Positions count from the first of these decisions.
     sample: list[Sampled] = field(default_factory=list)
-    #: By model and hour.
+    #: The keys are model and hour.
     histograms: dict[tuple[str, int], Histogram] = field(default_factory=dict)
+    shadow_cases: list[ShadowCase] = field(default_factory=list)
 
     def extend(self, later: Self) -> None:
         before = self.traffic.tolist()
@@ -63,19 +65,16 @@ class Tally:
         self.traffic = self.traffic + later.traffic
         for key, counts in later.histograms.items():
             self.histograms[key] = counts + self.histograms.get(key, 0)
-
-
-class Drained(NamedTuple):
-    tally: Tally
-    glimpses: list[Glimpse]
+        self.shadow_cases += later.shadow_cases
+        del self.shadow_cases[:-_MOST_SHADOW_CASES]
 
 
 class Observer:
     def __init__(self, seed: int | None = None) -> None:
         self._random = np.random.default_rng(seed)
-        self._seen = Drained(Tally(), [])
+        self._seen = Observations()
         self._hour, self._spare_characters = 0, _LONG_URL_ALLOWANCE
-        #: The lowest priorities of this hour. A decision that is not among them can be in no sample.
+        #: These are the hour's lowest priorities. A decision that is not among them can be in no sample.
         self._best: list[Floats] = []
         self._cutoffs = np.ones(len(STRATA))
         self._allowance, self._allowed_at = 0.0, 0.0
@@ -89,7 +88,7 @@ class Observer:
         if (hour := int(at // HOUR)) != self._hour:
             self._hour, self._best = hour, [np.ones(stratum.capacity) for stratum in STRATA]
             self._cutoffs[:], self._spare_characters = 1, _LONG_URL_ALLOWANCE
-        highest = np.maximum(np.maximum(scores[:, 0], scores[:, 1]), np.maximum(scores[:, 2], scores[:, 3]))
+        highest = np.ascontiguousarray(scores.T).max(0)  # far faster than along short rows
         if (local := np.isnan(highest)).any():
             highest[local], scores = 0, scores[~local]
         strata, priorities = strata_of(verdicts, highest), self._random.random(len(decisions))
@@ -98,23 +97,23 @@ class Observer:
             for n, priority, stratum, position in self._draw(strata, priorities)
         ]
         traffic = np.bincount(strata, minlength=len(STRATA))
-        self._seen.tally.extend(Tally(traffic, sample, {(model, hour): histogram(verdicts, scores)}))
-        self._glimpse(at, decisions)
+        histograms = {(model, hour): histogram(verdicts, scores)}
+        self._seen.extend(Observations(traffic, sample, histograms, self._shadow_cases(at, decisions)))
 
-    def drain(self) -> Drained | None:
-        """All that was noted since the last call."""
-        if not self._seen.tally.histograms:
+    def drain(self) -> Observations | None:
+        """Returns all that was noted since the last call."""
+        if not self._seen.histograms:
             return None
-        seen, self._seen = self._seen, Drained(Tally(), [])
+        seen, self._seen = self._seen, Observations()
         return seen
 
     def _url(self, decision: Decision) -> str:
-        url = sampled_url(decision)[: _SHORT_URL_LENGTH + self._spare_characters]
+        url = decision.subject.redacted[: min(_URL_LENGTH, _SHORT_URL_LENGTH + self._spare_characters)]
         self._spare_characters -= max(0, len(url) - _SHORT_URL_LENGTH)
         return url
 
     def _draw(self, strata: NDArray[np.intp], priorities: Floats) -> list[tuple[int, float, int, int]]:
-        """The index, priority, stratum and position of each decision that enters this hour's sample."""
+        """Returns the index, priority, stratum and position of each decision that enters the sample."""
         drawn = []
         for stratum in set(strata[priorities < self._cutoffs[strata]].tolist()):
             members = np.flatnonzero(strata == stratum)
@@ -125,22 +124,16 @@ class Observer:
                 drawn.append((int(members[position]), float(own[position]), stratum, position))
         return drawn
 
-    def _glimpse(self, at: float, decisions: list[Decision]) -> None:
-        """Every decision of a quiet daemon, and an even spread of a busy one's."""
+    def _shadow_cases(self, at: float, decisions: list[Decision]) -> list[ShadowCase]:
+        """Picks every decision of a quiet daemon, and an even spread of a busy one's."""
         self._allowance = min(_SHADOW_BURST, self._allowance + abs(at - self._allowed_at) * _SHADOW_RATE)
         count = min(len(decisions), max(1, int(self._allowance)))
         self._allowance, self._allowed_at = max(0, self._allowance - count), at
-        if len(self._seen.glimpses) > 2 * _SHADOW_BURST:
-            return
-        weight = len(decisions) / count
-        for index in self._random.choice(len(decisions), count, replace=False, shuffle=False).tolist():
-            decision = decisions[index]
-            ruling = decision.ruling
-            if ruling.reason in ("model", "continued"):
-                url = decision.subject
-                self._seen.glimpses.append(Glimpse(url, decision.profile, ruling.verdict, weight))
-
-
-def sampled_url(decision: Decision) -> str:
-    """Of a link that wraps another, the one that was judged."""
-    return decision.subject.redacted[:SAMPLED_URL_LENGTH]
+        if len(self._seen.shadow_cases) > 2 * _SHADOW_BURST:
+            return []
+        chosen = self._random.choice(len(decisions), count, replace=False, shuffle=False).tolist()
+        return [
+            ShadowCase(each.subject, each.profile.group, at, each.ruling.verdict, len(decisions) / count)
+            for each in map(decisions.__getitem__, chosen)
+            if each.ruling.reason in ("model", "continued")
+        ]

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from verdictd.base.vocabulary import VERDICTS, Verdict
 from verdictd.engine.decisions import Served
+from verdictd.quality.maths.curves import Floats
 
-Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 HOUR = 3600
@@ -24,7 +24,7 @@ class Stratum(NamedTuple):
     verdict: Verdict
     #: It holds the decisions whose highest score is at least this, and below the next stratum's.
     floor: float
-    #: How many are kept of any span that ends now. Labels are asked for in the same proportions.
+    #: So many are kept of any span that ends now. Labels are asked for in the same proportions.
     capacity: int
 
 
@@ -38,7 +38,7 @@ STRATA = (
     Stratum("BLOCK", 0.6, 700),
 )
 CAPACITIES = np.array([stratum.capacity for stratum in STRATA])
-#: Verdict and score on one axis, so that one search finds a stratum.
+#: Verdict and score lie on one axis, so that one search finds a stratum.
 _FLOORS = np.array([VERDICTS.index(stratum.verdict) + stratum.floor for stratum in STRATA[1:]])
 
 
@@ -56,14 +56,14 @@ def strata_of(verdicts: NDArray[np.int8], highest: Floats) -> NDArray[np.intp]:
 
 
 def lowest(sample: Sequence[Sampled]) -> list[Sampled]:
-    """Each stratum's lowest priorities, up to its capacity."""
+    """Returns each stratum's lowest priorities, up to its capacity."""
     strata = np.array([item.stratum for item in sample], np.int64)
     ranks = _ranks(strata, np.array([item.priority for item in sample]))
     return [sample[index] for index in np.flatnonzero(ranks < CAPACITIES[strata]).tolist()]
 
 
 def worth_keeping(strata: Integers, priorities: Floats, times: Floats) -> NDArray[np.bool_]:
-    """Those among their stratum's lowest priorities, counting from the start of their own hour until now.
+    """Marks those among their stratum's lowest priorities, from the start of their own hour until now.
 
     Every window then has a full sample, while the total grows only with the logarithm of the hours.
     """
@@ -84,7 +84,7 @@ def labelling_order(strata: Integers, priorities: Floats) -> NDArray[np.intp]:
 
 
 def _ranks(strata: Integers, priorities: Floats) -> Integers:
-    """How many of the same stratum have a lower priority."""
+    """Counts those of the same stratum that have a lower priority."""
     order = np.lexsort((priorities, strata))
     ranks = np.empty(len(order), np.int64)
     ranks[order] = np.arange(len(order)) - strata[order].searchsorted(strata[order])
@@ -96,11 +96,11 @@ _CLEAR_CHANGE = 6
 
 
 class Weighting(NamedTuple):
-    #: For each labelled decision.
+    #: Each labelled decision stands for so many.
     weights: Floats
-    #: By verdict that has traffic: what one more label could weigh.
+    #: One more label could weigh this much, by each verdict that has traffic.
     next_weights: dict[str, float]
-    #: The verdicts that have traffic, but no label.
+    #: These verdicts have traffic, but no label.
     unlabelled: frozenset[str]
 
 
@@ -125,7 +125,7 @@ def weigh(strata: Integers, positions: Integers, starts: Integers, ends: Integer
 
 
 def stratum_weights(positions: Integers, start: int, end: int) -> Floats:
-    """For the labelled ones among a stratum's decisions from position `start` up to `end`.
+    """Weighs the labelled ones among a stratum's decisions from position `start` up to `end`.
 
     Labels lie thicker at some times than at others, as people find time for them. So the traffic is cut
     wherever their density clearly changes, and each stretch is shared by its own labels. A stretch with
@@ -145,7 +145,7 @@ def stratum_weights(positions: Integers, start: int, end: int) -> Floats:
 
 
 def _change_of_density(positions: Integers, length: int) -> int | None:
-    """The cut that best explains sorted positions as two Poisson processes, if far better than one does."""
+    """Finds the cut that best explains sorted positions as two Poisson processes, if far better than one."""
     cuts = np.concatenate([positions, positions + 1])
     cuts = cuts[(cuts > 0) & (cuts < length)]
     before, density = positions.searchsorted(cuts), len(positions) / length

@@ -1,4 +1,4 @@
-"""How a candidate model differs from the active one: on live traffic, and on labelled decisions."""
+"""This module compares a candidate model with the active one, on live traffic and on labelled decisions."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -7,52 +7,53 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from verdictd.base.errors import UserError
-from verdictd.base.vocabulary import CLASSES
 from verdictd.model.scorer import Model
-from verdictd.policy.profile import Profile
-from verdictd.quality.maths.confusion import Confusion, Counts, ratio
-from verdictd.quality.maths.labels import LEVELS, LabelledScores, Source
-from verdictd.quality.maths.observer import Glimpse
+from verdictd.policy.rules import Policy
+from verdictd.quality.maths.confusion import BENIGN, Confusion, Counts, ratio
+from verdictd.quality.maths.labels import LEVELS, LabelledScores, Source, predicted_class
+from verdictd.quality.maths.observer import ShadowCase
 from verdictd.urls.canonical import parse_url
 
 _BATCH = 256
 
 
 class VerdictPair(NamedTuple):
-    """The two models' verdicts on one decision."""
-
     active: str
     candidate: str
 
 
 class LabelComparison(NamedTuple):
-    """Both models alone, under the top-level thresholds, on the same labelled URLs."""
+    """Both models judged the same labelled URLs, without lists and under the top-level thresholds."""
 
     labels: int
-    #: A confusion matrix for each level.
+    #: The keys are the levels. All the matrices have the same classes.
     active: Mapping[str, Confusion]
     candidate: Mapping[str, Confusion]
 
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return self.active["block"].targets
+
     def counts(self, target: str, level: str = "block") -> tuple[Counts, Counts]:
-        """The active model's, and the candidate's."""
+        """Returns the active model's, and the candidate's."""
         return self.active[level].counts(target), self.candidate[level].counts(target)
 
 
 @dataclass(frozen=True)
 class ShadowEvidence:
     version: str
-    #: The model that it was compared with.
+    #: It was compared with this model.
     active: str
-    #: How many live decisions the candidate scored.
+    #: The candidate scored so many live decisions.
     compared: int
-    #: The traffic that those stand for, among the decisions that no list made.
+    #: They stand for this traffic, among the decisions that no list made.
     traffic: Mapping[VerdictPair, float]
-    #: Only the sources that have labels.
+    #: A source without labels is left out.
     trials: Mapping[Source, LabelComparison]
 
     @property
     def disagreement(self) -> float:
-        """The share of that traffic whose verdict would change."""
+        """Returns the share of that traffic whose verdict would change."""
         return self._share(pair for pair in self.traffic if pair.active != pair.candidate)
 
     @property
@@ -67,37 +68,37 @@ class ShadowEvidence:
         return ratio(sum(self.traffic[pair] for pair in pairs), sum(self.traffic.values()))
 
 
-def compare_traffic(candidate: Model, glimpses: Sequence[Glimpse]) -> dict[VerdictPair, list[float]]:
-    """The weights of the decisions that came to each pair of verdicts, under their clients' thresholds."""
+def compare_traffic(
+    candidate: Model, policy: Policy, cases: Sequence[ShadowCase]
+) -> dict[VerdictPair, list[float]]:
+    """Returns the weights of the decisions by both models' verdicts, under their clients' thresholds."""
     pairs = defaultdict(list)
-    for glimpse, scores in zip(glimpses, candidate.score([g.url for g in glimpses]).tolist(), strict=True):
-        pairs[VerdictPair(glimpse.verdict, glimpse.profile.judge(scores)[0])].append(glimpse.weight)
+    groups = policy.for_model(candidate.categories).groups
+    named = {group.name: group for group in groups.named}
+    for case, scores in zip(cases, candidate.score([c.url for c in cases]).tolist(), strict=True):
+        profile = groups.profile(named.get(case.group, groups.rest), case.at)
+        pairs[VerdictPair(case.verdict, profile.judge(scores)[0])].append(case.weight)
     return pairs
 
 
 def compare_labelled(
-    active: Model, candidate: Model, profile: Profile, labelled: LabelledScores
+    active: Model, candidate: Model, policy: Policy, labelled: LabelledScores
 ) -> LabelComparison:
     urls, readable = [], []
     for number, label in enumerate(labelled.labels):
         with suppress(UserError):  # escaped, a URL that was near a limit can be past it
             urls.append(parse_url(label.url))
             readable.append(number)
+    classes = BENIGN, *active.categories, *candidate.categories
+    actual, weights = labelled.names[readable].tolist(), labelled.weights[readable]
 
     def matrices(model: Model) -> dict[str, Confusion]:
+        profile = policy.for_model(model.categories).top_level
         batches = (model.score(urls[start : start + _BATCH]) for start in range(0, len(urls), _BATCH))
         judged = [profile.judge(scores) for batch in batches for scores in batch.tolist()]
         return {
-            level: Confusion.of(
-                CLASSES,
-                labelled.actual[readable],
-                [
-                    CLASSES.index(category) if category and verdict in flagging else 0
-                    for verdict, category in judged
-                ],
-                labelled.weights[readable],
-            )
-            for level, flagging in LEVELS.items()
+            level: Confusion.of_names(classes, actual, [predicted_class(*j, level) for j in judged], weights)
+            for level in LEVELS
         }
 
     return LabelComparison(len(urls), matrices(active), matrices(candidate))

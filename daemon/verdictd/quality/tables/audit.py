@@ -1,6 +1,7 @@
-"""The audit sample that replicas share, its labels, and the traffic that it stands for. It has no client."""
+"""These tables hold the audit sample, its labels, and the traffic that it stands for. They name no client."""
 
 import hashlib
+import math
 import struct
 from collections.abc import Mapping, Sequence
 from itertools import compress
@@ -9,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
-from verdictd.quality.maths.labels import LabelledVerdict
-from verdictd.quality.maths.observer import Tally
+from verdictd.quality.maths.labels import status_of
+from verdictd.quality.maths.observer import Observations
 from verdictd.quality.maths.sampling import HOUR, STRATA, Integers, Sampled, labelling_order, worth_keeping
 from verdictd.quality.tables.label_counts import MINUTE
 from verdictd.quality.tables.served import SERVED, from_cells, served_columns, to_cells
@@ -35,7 +36,7 @@ audit_sample = sa.Table(
     sa.Column("offered_at", sa.Double),
     # These three are null until the label arrives, which is `at`.
     sa.Column("label", sa.Text),
-    sa.Column("standing", sa.Text),
+    sa.Column("standing", sa.Text, key="status"),
     sa.Column("at", sa.Double, index=True),
     sa.Index("ix_audit_sample_decided_at", "decided_at"),
 )
@@ -43,7 +44,7 @@ audit_traffic = sa.Table(
     "audit_traffic",
     metadata,
     sa.Column("minute", sa.BigInteger, primary_key=True, autoincrement=False),
-    # Each stratum's decisions from the very first to the end of that minute.
+    # This counts each stratum's decisions from the very first to the end of that minute.
     sa.Column("totals", sa.LargeBinary, nullable=False),
 )
 _ITEM = audit_sample.c
@@ -55,7 +56,7 @@ class AuditItem(NamedTuple):
 
 
 def traffic_before(connection: sa.Connection, at: float | None = None) -> Integers:
-    """Each stratum's decisions before the minute of `at`, or all of them."""
+    """Counts each stratum's decisions before the minute of `at`, or all of them."""
     query = sa.select(audit_traffic.c.totals).order_by(audit_traffic.c.minute.desc()).limit(1)
     totals = connection.scalar(
         query if at is None else query.where(audit_traffic.c.minute < int(at // MINUTE))
@@ -63,16 +64,16 @@ def traffic_before(connection: sa.Connection, at: float | None = None) -> Intege
     return np.zeros(len(STRATA), np.int64) if totals is None else np.frombuffer(totals, "<i8")
 
 
-def add_tally(database: Database, connection: sa.Connection, tally: Tally, now: float) -> None:
+def add_to_sample(database: Database, connection: sa.Connection, seen: Observations, now: float) -> None:
     """Writers must take turns, since positions go on from the stored totals."""
     before, minute = traffic_before(connection), int(now // MINUTE)
     # A later minute can only have come from a clock that was ahead.
     connection.execute(audit_traffic.delete().where(audit_traffic.c.minute >= minute))
-    totals = (before + tally.traffic).astype("<i8").tobytes()
+    totals = (before + seen.traffic).astype("<i8").tobytes()
     connection.execute(audit_traffic.insert().values(minute=minute, totals=totals))
-    if tally.sample:
+    if seen.sample:
         # Thinning comes first, or the file would grow by rows that are deleted at once.
-        fresh = _thin(connection, now - now % HOUR, now, tally.sample)
+        fresh = _thin(connection, now - now % HOUR, now, seen.sample)
         if rows := [_row(item, int(before[item.stratum])) for item in fresh]:
             connection.execute(database.insert(audit_sample).on_conflict_do_nothing(), rows)
 
@@ -88,8 +89,8 @@ def prune_sample(connection: sa.Connection, oldest: float, now: float) -> None:
 
 
 def offer_items(connection: sa.Connection, oldest: float, now: float, limit: int) -> list[AuditItem]:
-    """The next to be labelled. They stay the next until they are."""
-    ids, strata, priorities, _, labelled, _ = _design(connection, oldest)
+    """Returns the next to be labelled. They stay the next until they are."""
+    ids, strata, priorities, _, labelled, _ = _sample_arrays(connection, oldest)
     order = labelling_order(strata, priorities)
     chosen = ids[order[~labelled[order]][:limit]].tolist()
     connection.execute(
@@ -112,22 +113,18 @@ def urls_of(connection: sa.Connection, ids: Sequence[str]) -> dict[str, str]:
 
 def label_items(connection: sa.Connection, labels: Mapping[str, str], at: float) -> None:
     """`labels` is by id. A second label replaces the first."""
+    found = connection.execute(sa.select(_ITEM.id, *_ITEM[SERVED]).where(_ITEM.id.in_(labels)))
     rows = [
-        {
-            "item": item,
-            "label": labels[item],
-            "standing": LabelledVerdict.of(labels[item], from_cells(cells)).standing,
-        }
-        for item, *cells in connection.execute(
-            sa.select(_ITEM.id, *_ITEM[SERVED]).where(_ITEM.id.in_(labels))
-        )
+        {"item": item, "label": labels[item], "status": status_of(labels[item], from_cells(cells))}
+        for item, *cells in found
     ]
     connection.execute(audit_sample.update().where(_ITEM.id == sa.bindparam("item")).values(at=at), rows)
 
 
-def last_audit_label_time(connection: sa.Connection) -> float | None:
-    latest: float | None = connection.scalar(sa.select(sa.func.max(_ITEM.at)))
-    return latest
+def sampled_categories(connection: sa.Connection, start: float = 0, end: float = math.inf) -> list[str]:
+    """Returns those that sampled decisions were refused under. No model or list may have them by now."""
+    named = _ITEM.decided_at >= start, _ITEM.decided_at < end, _ITEM.category != ""
+    return sorted(connection.scalars(sa.select(_ITEM.category).where(*named).distinct()))
 
 
 def _row(item: Sampled, before: int) -> dict[str, Any]:
@@ -142,8 +139,8 @@ def _row(item: Sampled, before: int) -> dict[str, Any]:
     }
 
 
-def _design(connection: sa.Connection, oldest: float) -> list[Any]:
-    """An array for each of: id, stratum, priority, time, whether labelled, and when offered."""
+def _sample_arrays(connection: sa.Connection, oldest: float) -> list[Any]:
+    """Returns an array for each of: id, stratum, priority, time, whether labelled, and when offered."""
     columns = (
         _ITEM.id,
         _ITEM.stratum,
@@ -161,7 +158,7 @@ def _thin(
     connection: sa.Connection, oldest: float, now: float, fresh: Sequence[Sampled] = ()
 ) -> list[Sampled]:
     """Deletes the items that the sample does not need, and returns the `fresh` ones that it does."""
-    ids, strata, priorities, times, labelled, offered = _design(connection, oldest)
+    ids, strata, priorities, times, labelled, offered = _sample_arrays(connection, oldest)
     worth = worth_keeping(
         np.append(strata, np.array([item.stratum for item in fresh], np.int64)),
         np.append(priorities, [item.priority for item in fresh]),

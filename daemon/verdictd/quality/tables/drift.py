@@ -1,15 +1,15 @@
-"""Hourly histograms of each model's scores and verdicts, summed over all replicas. They hold no URL."""
+"""This table sums each model's scores and verdicts by the hour, over all replicas. It holds no URL."""
 
 from collections.abc import Mapping
 
 import numpy as np
 import sqlalchemy as sa
 
+from verdictd.model.scorer import Model
 from verdictd.quality.maths.drift import (
     BINS,
     KEPT_HOURS,
     LEAST_DECISIONS,
-    SIGNALS,
     Drift,
     Histogram,
     decisions_in,
@@ -17,7 +17,7 @@ from verdictd.quality.maths.drift import (
 )
 from verdictd.store.database import Database, metadata
 
-#: In place of an hour: a model's first decisions, which serve as its reference until it has a better one.
+#: This hour holds a model's first decisions, which serve as its reference until it has a better one.
 _FIRST = -1
 
 drift_histograms = sa.Table(
@@ -36,24 +36,24 @@ def add_histograms(
     """`histograms` is by model and hour. Writers must take turns."""
     for (model, present), counts in histograms.items():
         for hour in (present, _FIRST):
-            stored = _unpack(connection.scalar(sa.select(_ROW.counts).filter_by(model=model, hour=hour)))
+            packed = connection.scalar(sa.select(_ROW.counts).filter_by(model=model, hour=hour))
+            stored = _unpack(packed or bytes(counts.nbytes))
             if hour != _FIRST or decisions_in(stored) < LEAST_DECISIONS:
                 cells = {"counts": (stored + counts).astype("<i8").tobytes()}
                 insert = database.insert(drift_histograms).values(model=model, hour=hour, **cells)
                 connection.execute(insert.on_conflict_do_update(index_elements=["model", "hour"], set_=cells))
 
 
-def read_drift(connection: sa.Connection, model: str, hour: int) -> Drift:
-    rows = connection.execute(sa.select(_ROW.hour, _ROW.counts).filter_by(model=model))
+def read_drift(connection: sa.Connection, model: Model, hour: int) -> Drift:
+    rows = connection.execute(sa.select(_ROW.hour, _ROW.counts).filter_by(model=model.version))
     hours = {row.hour: _unpack(row.counts) for row in rows}
-    first = hours.pop(_FIRST, _unpack(None))
-    return measure_drift(hours, first, hour)
+    first = hours.pop(_FIRST, np.zeros((len(model.categories) + 2, BINS), np.int64))
+    return measure_drift(model.categories, hours, first, hour)
 
 
 def prune_histograms(connection: sa.Connection, hour: int) -> None:
     connection.execute(drift_histograms.delete().where(_ROW.hour != _FIRST, _ROW.hour < hour - KEPT_HOURS))
 
 
-def _unpack(counts: bytes | None) -> Histogram:
-    shape = len(SIGNALS), BINS
-    return np.zeros(shape, np.int64) if counts is None else np.frombuffer(counts, "<i8").reshape(shape)
+def _unpack(counts: bytes) -> Histogram:
+    return np.frombuffer(counts, "<i8").reshape(-1, BINS)

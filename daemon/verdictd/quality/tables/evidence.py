@@ -1,4 +1,4 @@
-"""Reading a period's labels back, from either source, with their weights. Periods go by whole minutes."""
+"""This module reads a period's labels from either source, with their weights. Periods go by whole minutes."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -6,8 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
+from verdictd.quality.maths.confusion import BENIGN
 from verdictd.quality.maths.figures import Evidence
-from verdictd.quality.maths.labels import COUNTED, Label, LabelledScores, LabelledVerdict, Source
+from verdictd.quality.maths.labels import (
+    ABOUT_HARM,
+    COUNTED,
+    UNSURE,
+    Label,
+    LabelledScores,
+    LabelledVerdict,
+    Source,
+)
 from verdictd.quality.maths.sampling import Weighting, weigh
 from verdictd.quality.tables.audit import audit_sample, traffic_before
 from verdictd.quality.tables.label_counts import MINUTE, count_labels
@@ -16,7 +25,7 @@ from verdictd.quality.tables.served import SERVED, from_cells
 
 #: A curve gains nothing visible from more feedback than this, so a random sample stands in for the rest.
 MOST_SCORES = 20_000
-#: The end of a period that is still going on.
+#: A period that is still going on has this end.
 OPEN_END = 86_400e6
 
 
@@ -27,46 +36,55 @@ class WrongVerdict(NamedTuple):
     category: str
     reason: str
     feed: str
-    #: How many labels say so.
+    #: So many labels say so.
     labels: int
 
 
 def read_evidence(connection: sa.Connection, source: Source, start: float, end: float) -> Evidence:
-    """Feedback by when the label arrived, and the audit by when the decision was made."""
+    """Feedback goes by when the label arrived, and the audit by when the decision was made."""
     if source == "feedback":
         return Evidence.counted(count_labels(connection, start, end))
     rows, weighting = _audited(connection, start, end, LabelledVerdict._fields)
     return Evidence.weighted(map(LabelledVerdict._make, rows), weighting)
 
 
+def last_label_time(connection: sa.Connection, source: Source) -> float | None:
+    latest: float | None = connection.scalar(
+        sa.func.max((audit_sample if source == "audit" else labels).c.at)
+    )
+    return latest
+
+
 def read_scores(
     connection: sa.Connection, source: Source, start: float, end: float, most: int = MOST_SCORES
 ) -> LabelledScores:
     if source == "feedback":
-        counted = read_evidence(connection, source, start, end).labels_by("standing")[COUNTED]
+        counted = sum(
+            n for pair, n in count_labels(connection, start, end).items() if pair.status in ABOUT_HARM
+        )
         share = most / max(most, counted)
         found = sample_labels(connection, start - start % MINUTE, end - end % MINUTE, share)
         weights, usable = np.full(len(found), counted / max(1, len(found))), [True] * len(found)
     else:
-        rows, (weights, _, _) = _audited(connection, start, end, ("standing", "url", "label", "at", *SERVED))
+        rows, (weights, _, _) = _audited(connection, start, end, ("status", "url", "label", "at", *SERVED))
         found = [Label(url, label, at, from_cells(cells)) for _, url, label, at, *cells in rows]
-        usable = [row[0] == COUNTED for row in rows]
+        usable = [row[0] in ABOUT_HARM for row in rows]
     kept = [n for n, label in enumerate(found) if usable[n] and label.served.scores is not None]
     return LabelledScores([found[n] for n in kept], weights[kept])
 
 
-def worst_mistakes(connection: sa.Connection, start: float, end: float, limit: int) -> list[WrongVerdict]:
-    """Wrong blocks, wrong warnings, then misses: of each up to `limit`, the most often labelled first."""
+def wrong_verdicts(connection: sa.Connection, start: float, end: float, limit: int) -> list[WrongVerdict]:
+    """Returns up to `limit` each of wrong blocks, wrong warnings and misses, the most labelled first."""
     both = sa.union_all(
         *(
             sa.select(*table.c[WrongVerdict._fields[:-1]]).where(
-                time >= start, time < end, table.c.standing == COUNTED
+                time >= start, time < end, table.c.status.startswith(COUNTED)
             )
             for table, time in ((labels, labels.c.at), (audit_sample, audit_sample.c.decided_at))
         )
     ).subquery()
     query = sa.select(both, sa.func.count()).group_by(*both.c).order_by(sa.func.count().desc(), both.c.url)
-    benign = both.c.label == "benign"
+    benign = both.c.label == BENIGN
     return [
         WrongVerdict(*row)
         for verdict, wrong in (("BLOCK", benign), ("WARN", benign), ("ALLOW", ~benign))
@@ -80,7 +98,7 @@ def _audited(
     """`unsure` says nothing of a decision, so it weighs nothing and its neighbours stand in for it."""
     item = audit_sample.c
     starts, ends = traffic_before(connection, start), traffic_before(connection, end)
-    query = sa.select(item.stratum, item.position, item.label != "unsure", *item[tuple(columns)])
+    query = sa.select(item.stratum, item.position, item.label != UNSURE, *item[tuple(columns)])
     period = item.decided_at >= start - start % MINUTE, item.decided_at < end - end % MINUTE
     # Through the index on `at`, since most of the sample has no label.
     rows = connection.execute(query.where(item.at > 0, *period)).all()

@@ -1,6 +1,6 @@
-"""Running counts of feedback by day, hour and minute, so that no figure has to read the labels themselves.
+"""This table counts feedback by day, hour and minute, so that no figure has to read the labels themselves.
 
-They change in the transaction that changes the labels. Any period is a few whole days, hours and minutes.
+It changes in the transaction that changes the labels. Any period is a few whole days, hours and minutes.
 """
 
 from collections import Counter
@@ -12,7 +12,7 @@ from verdictd.quality.maths.labels import LabelledVerdict
 from verdictd.store.database import Database, metadata
 
 MINUTE = 60
-#: In minutes, longest first.
+#: These are in minutes, longest first.
 _SPANS = (24 * 60, 60, 1)
 
 label_counts = sa.Table(
@@ -20,7 +20,9 @@ label_counts = sa.Table(
     metadata,
     sa.Column("span", sa.Integer, primary_key=True),
     sa.Column("minute", sa.BigInteger, primary_key=True),
-    *(sa.Column(name, sa.Text, primary_key=True) for name in LabelledVerdict._fields),
+    sa.Column("label", sa.Text, primary_key=True),
+    sa.Column("standing", sa.Text, primary_key=True, key="status"),
+    *(sa.Column(name, sa.Text, primary_key=True) for name in LabelledVerdict._fields[2:]),
     sa.Column("labels", sa.BigInteger, nullable=False),
 )
 
@@ -28,12 +30,12 @@ label_counts = sa.Table(
 def change_counts(
     database: Database, connection: sa.Connection, changes: Mapping[tuple[int, LabelledVerdict], int]
 ) -> None:
-    """`changes` is by minute and outcome."""
+    """`changes` is by minute and labelled verdict."""
     sums: Counter[tuple[int, int, LabelledVerdict]] = Counter()
-    for (minute, outcome), change in changes.items():
+    for (minute, pair), change in changes.items():
         for span in _SPANS:
-            sums[span, minute - minute % span, outcome] += change
-    rows = [{"span": s, "minute": m, "labels": n, **o._asdict()} for (s, m, o), n in sums.items() if n]
+            sums[span, minute - minute % span, pair] += change
+    rows = [{"span": s, "minute": m, "labels": n, **p._asdict()} for (s, m, p), n in sums.items() if n]
     if rows:
         insert = database.insert(label_counts)
         added = {"labels": label_counts.c.labels + insert.excluded.labels}
@@ -42,11 +44,11 @@ def change_counts(
 
 
 def count_labels(connection: sa.Connection, start: float, end: float) -> Counter[LabelledVerdict]:
-    """Those that arrived from the minute of `start`, and before the minute of `end`."""
+    """Counts those that arrived from the minute of `start`, and before the minute of `end`."""
     counts: Counter[LabelledVerdict] = Counter()
     for span, first, last in _pieces(int(start // MINUTE), int(end // MINUTE), _SPANS):
-        for *outcome, labels in connection.execute(_SUMS, {"span": span, "first": first, "last": last}):
-            counts[LabelledVerdict(*outcome)] += int(labels)
+        for *pair, labels in connection.execute(_SUMS, {"span": span, "first": first, "last": last}):
+            counts[LabelledVerdict(*pair)] += int(labels)
     return +counts
 
 

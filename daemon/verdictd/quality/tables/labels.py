@@ -1,4 +1,4 @@
-"""Labels that people sent. One holds a URL without its query, never a client, and is kept for good."""
+"""This table keeps feedback for good. A label holds a URL without its query, and never a client."""
 
 import hashlib
 from collections import Counter
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from verdictd.quality.maths.labels import COUNTED, Label, LabelledVerdict
+from verdictd.quality.maths.labels import ABOUT_HARM, UNSURE, Label, LabelledVerdict
 from verdictd.quality.tables.audit import audit_sample
 from verdictd.quality.tables.label_counts import MINUTE, change_counts
 from verdictd.quality.tables.served import SERVED, from_cells, served_columns, to_cells
@@ -20,12 +20,12 @@ _KEYS_A_QUERY = 2000
 labels = sa.Table(
     "labels",
     metadata,
-    # A digest of what a second label must share in order to replace this one.
+    # This is a digest of what a second label must share in order to replace this one.
     sa.Column("key", sa.LargeBinary, primary_key=True),
     sa.Column("at", sa.Double, nullable=False),
     sa.Column("url", sa.Text, nullable=False),
     sa.Column("label", sa.Text, nullable=False),
-    sa.Column("standing", sa.Text, nullable=False),
+    sa.Column("standing", sa.Text, nullable=False, key="status"),
     *served_columns(),
     sa.Index("ix_labels_at", "at", "key"),
 )
@@ -41,9 +41,11 @@ def key_of_id(decision_id: str) -> bytes:
     return hashlib.blake2b(decision_id.encode(), digest_size=_KEY_BYTES, person=b"id").digest()
 
 
-def key_of_url(url: Url, redacted: str) -> bytes:
+def key_of_url(url: Url) -> bytes:
     """The query tells two URLs apart, though it is not kept."""
-    return hashlib.blake2b(f"{redacted}?{url.query}".encode(), digest_size=_KEY_BYTES, person=b"url").digest()
+    return hashlib.blake2b(
+        f"{url.redacted}?{url.query}".encode(), digest_size=_KEY_BYTES, person=b"url"
+    ).digest()
 
 
 def put_labels(database: Database, connection: sa.Connection, by_key: Mapping[bytes, Label]) -> None:
@@ -58,36 +60,31 @@ def put_labels(database: Database, connection: sa.Connection, by_key: Mapping[by
     rows = []
     for key in keys:
         url, label, at, served = by_key[key]
-        outcome = LabelledVerdict.of(label, served)
-        changes[int(at // MINUTE), outcome] += 1
-        rows.append((key, at, url, label, outcome.standing, *to_cells(served)))
+        pair = LabelledVerdict.of(label, served)
+        changes[int(at // MINUTE), pair] += 1
+        rows.append((key, at, url, label, pair.status, *to_cells(served)))
     if rows:
         # As tuples, which halves the time that a large import holds the lock.
         marks = ", ".join(["?" if database.is_sqlite else "%s"] * len(labels.c))
         connection.exec_driver_sql(
-            f"INSERT INTO labels ({', '.join(labels.c.keys())}) VALUES ({marks})", rows
+            f"INSERT INTO labels ({', '.join(c.name for c in labels.c)}) VALUES ({marks})", rows
         )
         change_counts(database, connection, changes)
 
 
 def sample_labels(connection: sa.Connection, start: float, end: float, share: float) -> list[Label]:
-    """A random share of the counted labels that arrived in a period. The keys serve as the dice."""
+    """Returns a share of a period's labels about harm. Keys are hashes, so the lowest are a random sample."""
     query = sa.select(labels.c.url, labels.c.label, labels.c.at, *labels.c[SERVED])
-    query = query.where(labels.c.at >= start, labels.c.at < end, labels.c.standing == COUNTED)
+    query = query.where(labels.c.at >= start, labels.c.at < end, labels.c.status.in_(ABOUT_HARM))
     if share < 1:
         query = query.where(labels.c.key < int(share * 2**64).to_bytes(8))
     return [Label(url, label, at, from_cells(cells)) for url, label, at, *cells in connection.execute(query)]
 
 
-def last_label_time(connection: sa.Connection) -> float | None:
-    latest: float | None = connection.scalar(sa.select(sa.func.max(labels.c.at)))
-    return latest
-
-
 def training_labels(connection: sa.Connection, include_audit: bool) -> Iterator[TrainingLabel]:
-    """Oldest first, without `unsure`. A URL may come more than once."""
+    """Yields the oldest first, and leaves out `unsure`. A URL may come more than once."""
     tables = (labels, audit_sample) if include_audit else (labels,)
-    parts = (sa.select(t.c.url, t.c.label, t.c.at).where(t.c.label != "unsure") for t in tables)
+    parts = (sa.select(t.c.url, t.c.label, t.c.at).where(t.c.label != UNSURE) for t in tables)
     query = sa.union_all(*parts).order_by("at").execution_options(yield_per=10_000)
     return map(TrainingLabel._make, connection.execute(query))
 

@@ -1,13 +1,14 @@
-"""What shadowing has shown of each candidate against the model that was active, summed over all replicas."""
+"""These tables compare each shadow model with the model that was active, summed over all replicas."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import orjson
 import sqlalchemy as sa
 
-from verdictd.base.vocabulary import CLASSES
-from verdictd.quality.maths.confusion import Confusion
+from verdictd.base.vocabulary import STANDARD_CATEGORIES
+from verdictd.quality.maths.confusion import BENIGN, Confusion
 from verdictd.quality.maths.labels import Source
 from verdictd.quality.maths.shadow import LabelComparison, ShadowEvidence, VerdictPair
 from verdictd.store.database import Database, metadata
@@ -28,9 +29,10 @@ shadow_trials = sa.Table(
     sa.Column("version", sa.Text, primary_key=True),
     sa.Column("active", sa.Text, primary_key=True),
     sa.Column("at", sa.Double, nullable=False),
-    # JSON: each source's `LabelComparison`.
+    # This JSON holds each source's `LabelComparison`.
     sa.Column("trials", sa.Text, nullable=False),
 )
+_SIDES = "active", "candidate"
 
 
 def add_comparisons(
@@ -56,13 +58,7 @@ def put_trials(
     trials: Mapping[Source, LabelComparison],
     at: float,
 ) -> None:
-    plain = {source: trial._asdict() for source, trial in trials.items()}
-    cells = {
-        "at": at,
-        "trials": orjson.dumps(
-            plain, lambda matrix: matrix.cells.tolist(), orjson.OPT_PASSTHROUGH_DATACLASS
-        ).decode(),
-    }
+    cells = {"at": at, "trials": orjson.dumps({source: _to_json(t) for source, t in trials.items()}).decode()}
     insert = database.insert(shadow_trials).values(version=version, active=active, **cells)
     connection.execute(insert.on_conflict_do_update(index_elements=shadow_trials.primary_key, set_=cells))
 
@@ -70,7 +66,7 @@ def put_trials(
 def shadow_evidence(
     connection: sa.Connection, version: str, active: str | None = None
 ) -> ShadowEvidence | None:
-    """Against `active`, or else the model that it was last compared with. None if it was never a shadow."""
+    """Compares with `active`, or else with the latest active model. Returns None if it was never a shadow."""
     query = sa.select(shadow_trials).filter_by(version=version).order_by(shadow_trials.c.at.desc())
     latest = connection.execute(query.filter_by(active=active) if active else query).first()
     if latest is None:
@@ -78,15 +74,19 @@ def shadow_evidence(
     rows = connection.execute(
         sa.select(shadow_traffic).filter_by(version=version, active=latest.active)
     ).all()
-    trials = {
-        source: LabelComparison(
-            trial["labels"],
-            *(
-                {level: Confusion(CLASSES, np.array(cells)) for level, cells in trial[side].items()}
-                for side in LabelComparison._fields[1:]
-            ),
-        )
-        for source, trial in orjson.loads(latest.trials).items()
-    }
+    trials = {source: _from_json(trial) for source, trial in orjson.loads(latest.trials).items()}
     traffic = {VerdictPair(row.active_verdict, row.candidate_verdict): row.weight for row in rows}
     return ShadowEvidence(version, latest.active, sum(row.compared for row in rows), traffic, trials)
+
+
+def _to_json(trial: LabelComparison) -> dict[str, Any]:
+    cells = {side: {k: m.cells.tolist() for k, m in getattr(trial, side).items()} for side in _SIDES}
+    return {"labels": trial.labels, "categories": trial.active["block"].categories, **cells}
+
+
+def _from_json(trial: dict[str, Any]) -> LabelComparison:
+    classes = BENIGN, *trial.get("categories", STANDARD_CATEGORIES)  # the first release named none
+    sides = (
+        {level: Confusion(classes, np.array(cells)) for level, cells in trial[s].items()} for s in _SIDES
+    )
+    return LabelComparison(trial["labels"], *sides)
