@@ -1,4 +1,4 @@
-"""The one kind of error that is a user's to mend. Commands print it; routes answer it with a 4xx."""
+"""These errors carry a message for the user. Commands print it, and routes answer with it."""
 
 
 class UserError(Exception):

@@ -1,4 +1,4 @@
-"""Reading a file without hanging, and writing one so that a crash leaves the old one or the new one."""
+"""This module reads a file without hanging, and writes one so that a crash leaves the old one or the new."""
 
 import errno
 import os
@@ -21,7 +21,7 @@ def open_regular(path: Path) -> IO[bytes]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A file, readable by its owner alone, that takes the place of `path` if the block ends well."""
+    """Yields a file, readable by its owner alone, that takes the place of `path` if the block ends well."""
     path.parent.mkdir(parents=True, exist_ok=True)
     descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=PARTIAL_SUFFIX)
     try:

@@ -1,4 +1,4 @@
-"""The supervisor of every background job. A job that fails is logged, counted and restarted."""
+"""This module supervises every background job. A job that fails is logged, counted and restarted."""
 
 import asyncio
 import logging
@@ -21,7 +21,6 @@ _STOP_SECONDS = 0.5
 
 class Jobs:
     def __init__(self) -> None:
-        #: By the job's name.
         self.failures: Counter[str] = Counter()
         self._logged: dict[str, tuple[str, float]] = {}
         self._tasks: list[asyncio.Task[None]] = []

@@ -1,4 +1,4 @@
-"""The daemon's own log, on standard error. It names no client, and no URL that anyone visited."""
+"""This module sets up the daemon's own log, on standard error. That names no client and no visited URL."""
 
 import logging
 import os
@@ -9,13 +9,13 @@ from verdictd.base.text import printable
 
 
 def _on_one_line(record: logging.LogRecord) -> bool:
-    """Text from a list or a server can't pass itself off as a further log line."""
+    """Keeps text from a list or a server from passing for a further log line."""
     record.msg, record.args = printable(record.getMessage()), None
     return True
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
-    """aiohttp would log a malformed request, with its bytes."""
+    """Drops aiohttp's record of a malformed request, which would quote its bytes."""
     return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | ConnectionError))
 
 

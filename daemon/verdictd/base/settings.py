@@ -1,4 +1,4 @@
-"""How a daemon was asked to run."""
+"""These settings say how a daemon was asked to run."""
 
 from dataclasses import dataclass
 from ipaddress import IPv4Network, IPv6Network
@@ -31,15 +31,15 @@ class Settings:
     policy: Path | None = None
     model: str | None = None
     database: str | None = None
-    #: Peers that are answered besides loopback.
+    #: These peers are answered besides loopback.
     allow_from: tuple[IPv4Network | IPv6Network, ...] = ()
     workers: int = 1
     pages_listen: Endpoint | None = None
-    #: The pages' address as browsers reach it.
+    #: Browsers reach the pages at this address.
     pages_url: str | None = None
-    #: A folder whose templates replace the pages' own.
+    #: This folder's templates replace the pages' own.
     templates: Path | None = None
-    #: Names, besides addresses and localhost, under which the console may be reached.
+    #: The console may be reached under these names, besides addresses and localhost.
     console_hosts: tuple[str, ...] = ()
     log_days: float = 30
     log_rows: int = 5_000_000

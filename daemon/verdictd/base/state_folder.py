@@ -1,4 +1,4 @@
-"""The state folder: where it is, and what lies where in it."""
+"""This module knows where the state folder is, and what lies where in it."""
 
 import fcntl
 import os
@@ -31,7 +31,7 @@ class StateFolder:
 
     @classmethod
     def at(cls, path: Path | None) -> Self:
-        """The folder named, or else the user's own."""
+        """Returns the folder named, or else the user's own."""
         if path is None:
             path = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "verdictd"
         return cls(path.absolute())
@@ -41,7 +41,7 @@ class StateFolder:
 
     @contextmanager
     def locked(self, wait_seconds: float = 0) -> Iterator[None]:
-        """Held by the one daemon that uses the folder. The kernel lets go of it however that daemon ends."""
+        """Keeps other daemons out of the folder. The kernel lets go of the lock however this one ends."""
         self.create()
         deadline = time.monotonic() + wait_seconds
         with self.lock.open("a") as file:
@@ -55,7 +55,7 @@ class StateFolder:
             yield
 
     def stored_key(self) -> bytes | None:
-        """The signing key, if there is a sound one that may be read."""
+        """Returns the signing key, if there is a sound one that may be read."""
         with suppress(OSError):
             key = self.signing_key.read_bytes()
             return key if len(key) == KEY_BYTES else None

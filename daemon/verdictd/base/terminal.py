@@ -1,4 +1,4 @@
-"""Tables and progress for people. Results go to standard output, all else to standard error."""
+"""This module prints tables and progress. Results go to standard output, and all else to standard error."""
 
 import sys
 import time
@@ -46,7 +46,7 @@ def _cell(text: str) -> "Text":
 
 @contextmanager
 def progress_bar(logged: bool = True) -> Iterator[Callable[[str, float], None]]:
-    """Takes a stage and its share done. With no terminal it prints a line now and then, if `logged`."""
+    """Yields a function of a stage and its share done. With no terminal, `logged` prints occasional lines."""
     from rich.console import Console
     from rich.progress import Progress, TextColumn, TimeElapsedColumn
 
@@ -71,7 +71,7 @@ def progress_bar(logged: bool = True) -> Iterator[Callable[[str, float], None]]:
 
 @contextmanager
 def working(what: str) -> Iterator[None]:
-    """A spinner on a terminal, for work of unknown length."""
+    """Shows a spinner on a terminal, for work of unknown length."""
     from rich.console import Console
     from rich.text import Text
 

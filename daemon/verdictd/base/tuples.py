@@ -1,4 +1,4 @@
-"""The one short cut for making named tuples, for those that are made once for every URL."""
+"""This is the one short cut for making named tuples, for those that are made once for every URL."""
 
 from collections.abc import Callable
 from functools import partial

@@ -1,4 +1,4 @@
-"""The words and limits that every layer shares."""
+"""Every layer shares these words and limits."""
 
 from typing import Literal
 
@@ -6,12 +6,12 @@ Verdict = Literal["ALLOW", "WARN", "BLOCK"]
 Reason = Literal["whitelist", "blacklist", "default", "feed", "local", "model", "continued"]
 Mode = Literal["enforce", "monitor-model", "monitor"]
 
-#: From mildest to strictest.
+#: These run from mildest to strictest.
 VERDICTS: tuple[Verdict, ...] = ("ALLOW", "WARN", "BLOCK")
 REASONS: tuple[Reason, ...] = ("whitelist", "blacklist", "default", "feed", "local", "model", "continued")
 MODES: tuple[Mode, ...] = ("enforce", "monitor-model", "monitor")
 
-#: What the model scores, in the order of its columns.
+#: The shipped model scores these, in this order, and so did every model of the first format.
 STANDARD_CATEGORIES = ("phishing", "malware", "adult", "gambling")
 CATEGORIES = STANDARD_CATEGORIES
 CLASSES = ("benign", *CATEGORIES)

@@ -1,4 +1,4 @@
-"""Past requests: a Squid access log in the native, common or combined format, or a list of URLs."""
+"""This module reads past requests from Squid's native, common or combined log, or from a list of URLs."""
 
 import gzip
 import re
@@ -17,14 +17,14 @@ _COMMON = re.compile(r'(\S+) \S+ ([^\[]{1,256}) \[(\d\d/\w{3}/\d{4}(?::\d\d){3} 
 _SYSLOG_HEAD = re.compile(r"\(?squid[\w-]*\)?(?:\[\d+\])?: +")
 _URL = re.compile(r"\S+|\w+://.*")
 
-#: Time, client, URL and user, as the log spells them. Empty where it has none.
+#: These are the time, address, URL and user as the log spells them, or empty where it has none.
 LoggedRequest = tuple[str, str, str, str]
 
 
 class LogReader:
     def __init__(self) -> None:
         self.unreadable = 0
-        #: As `file:line`.
+        #: This is a `file:line`.
         self.first_unreadable: str | None = None
 
     def batches(self, file: BufferedReader, name: str) -> Iterator[list[LoggedRequest]]:
@@ -63,7 +63,7 @@ def _logged(line: str) -> LoggedRequest | None:
 
 
 def moment_of(time: str) -> float | None:
-    """Unix time. None if there is none, or no such date."""
+    """Returns Unix time, or None if there is no time or no such date."""
     try:
         return float(time) if time.isdigit() else datetime.strptime(time, "%d/%b/%Y:%H:%M:%S %z").timestamp()
     except ValueError:

@@ -9,28 +9,28 @@ from verdictd.model.scorer import Model
 
 
 def answer(decision: Decision, snapshot: Snapshot, receipts: Receipts, at: float) -> dict[str, Any]:
-    request, _, verdict, ruling, scores, profile, target = decision
+    ruling, scores, profile = decision.ruling, decision.scores, decision.profile
     model = snapshot.model.version
     by_category = None if scores is None else dict(zip(profile.categories, scores, strict=True))
     body: dict[str, Any] = {
         "id": receipts.issue(decision, model, at),
-        "verdict": verdict,
+        "verdict": decision.verdict,
         "category": decision.category,
         "score": decision.score,
         "scores": by_category,
         "reason": ruling.reason,
         "rule": ruling.rule,
         "group": profile.group,
-        "url": request.url,
+        "url": decision.request.url,
         "model": model,
         "policy": snapshot.policy.version,
     }
     if ruling.feed is not None:
         body["feed"] = ruling.feed
-    if verdict != ruling.verdict:
+    if decision.verdict != ruling.verdict:
         body["unenforced"] = {"verdict": ruling.verdict, "category": ruling.category}
-    if target is not None:
-        body["target"] = target.redacted
+    if decision.target is not None:
+        body["target"] = decision.target.redacted
     return body
 
 

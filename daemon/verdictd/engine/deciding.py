@@ -1,4 +1,4 @@
-"""Policy, lists, model, requests and a time go in; decisions come out.
+"""This module decides. A policy, a model, requests and a time go in, and decisions come out.
 
 No I/O and no clock. The order of the rules stands here and nowhere else. The work is done a batch at a
 time, since numpy's cost is by the call: one request is a batch of one.
@@ -31,7 +31,7 @@ _new_decision = quick_constructor(Decision, "request url verdict ruling scores p
 
 
 class Pass(NamedTuple):
-    """Who may continue past a warning, and to which site."""
+    """A pass lets one client continue past a warning about one site."""
 
     address: str
     user: str
@@ -45,13 +45,13 @@ class Pass(NamedTuple):
 
 @dataclass(frozen=True)
 class Snapshot:
-    """All that a decision reads. A change builds a new one."""
+    """A snapshot is all that a decision reads, with the policy bound to the model. A change makes a new one."""
 
     policy: Policy
     model: Model
-    #: When each pass expires.
+    #: Each pass expires at its time here.
     passes: Mapping[Pass, float] = field(default_factory=dict)
-    #: The host and port of the daemon's own pages.
+    #: The daemon's own pages are at these hosts and ports.
     own_pages: frozenset[tuple[str, int]] = frozenset()
     #: For a caller that reads verdicts alone, a listed URL need not be scored.
     scores_listed: bool = True
@@ -61,19 +61,19 @@ class Snapshot:
 
 
 def decide(snapshot: Snapshot, requests: Sequence[Request], now: float) -> list[Decision | UserError]:
-    """In order. What is no URL gets its error in place of a decision."""
+    """Returns the decisions in order. What is no URL gets its error in place of one."""
     return decide_as(snapshot, requests, snapshot.policy.profiles(requests, now), now)
 
 
 def decide_top_level(snapshot: Snapshot, urls: Sequence[str], now: float) -> list[Decision | UserError]:
-    """For no client at all, even where the policy has a `default_group`."""
+    """Decides for no client at all, even where the policy has a `default_group`."""
     return decide_as(snapshot, [Request(url) for url in urls], [snapshot.policy.top_level] * len(urls), now)
 
 
 def decide_as(
     snapshot: Snapshot, requests: Sequence[Request], profiles: list[Profile], now: float
 ) -> list[Decision | UserError]:
-    """Each request under the profile that is given for it, whoever its client is."""
+    """Decides each request under the profile that is given for it, whoever its client is."""
     urls: list[Url] = []
     errors: dict[int, UserError] = {}
     for request in requests:
@@ -87,10 +87,10 @@ def decide_as(
     decisions = _judge(snapshot, requests, urls, profiles, now)
     if wrappers := possible_wrappers(urls):
         _judge_targets(snapshot, decisions, wrappers, now)
-    in_order = iter(decisions)
-    return (
-        [errors.get(n) or next(in_order) for n in range(len(urls) + len(errors))] if errors else [*in_order]
-    )
+    outcomes: list[Decision | UserError] = [*decisions]
+    for number in errors:
+        outcomes.insert(number, errors[number])
+    return outcomes
 
 
 def _judge(

@@ -1,4 +1,4 @@
-"""What the engine is asked and what it answers. Plain values, made once a URL, so they are kept light."""
+"""A decision is a ruling with what is served. This module also holds the part of it that labels need."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -12,18 +12,18 @@ from verdictd.urls.canonical import Url
 class Decision(NamedTuple):
     request: Request
     url: Url
-    #: What is served: the ruling's verdict, unless `enforcement` lets the request through.
+    #: This is served. It is the ruling's verdict, unless `enforcement` lets the request through.
     verdict: Verdict
     ruling: Ruling
-    #: In the order of `profile.categories`. None for a local host.
+    #: These are in the order of `profile.categories`. A local host has none.
     scores: list[float] | None
     profile: Profile
-    #: The URL inside a translation, AMP, cache or archive link, where the ruling and scores are that one's.
+    #: The ruling and scores are for this URL, if any, inside a translation, AMP, cache or archive link.
     target: Url | None = None
 
     @property
     def subject(self) -> Url:
-        """The URL that was judged. Every record of the decision is about this one."""
+        """Returns the URL that was judged. Every record of the decision is about this one."""
         return self.target or self.url
 
     @property
@@ -32,7 +32,7 @@ class Decision(NamedTuple):
 
     @property
     def score(self) -> float | None:
-        """The score of the ruling's category, or else the highest of any that is switched on."""
+        """Returns the score of the ruling's category, or else the highest of any that is switched on."""
         if self.scores is None:
             return None
         categories, enabled = self.profile.categories, self.profile.enabled
@@ -45,12 +45,12 @@ class Decision(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Served:
-    """All that a label is held against. It names neither the URL nor the client."""
+    """A label is held against this. It names neither the URL nor the client."""
 
     at: float
-    #: The ruling's verdict: WARN for `continued`, and under a monitor mode what would have been served.
+    #: This is the ruling's verdict, even where a pass or a monitor mode let the request through.
     verdict: Verdict
-    #: May be a feed's own category, unknown to the model.
+    #: This may be a list's own category, unknown to the model.
     category: str | None
     reason: Reason
     feed: str | None

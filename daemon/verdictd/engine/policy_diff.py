@@ -1,4 +1,4 @@
-"""Replaying past requests under two policies, and counting the verdicts that differ."""
+"""This module replays past requests under two policies, and counts the verdicts that differ."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -20,14 +20,14 @@ _MAX_NAMED = 200_000
 
 
 class Side(NamedTuple):
-    """What one policy does with a request, and why."""
+    """A side is what one policy does with a request, and why."""
 
     verdict: Verdict
     reason: Reason
     category: str | None
     feed: str | None
     group: str
-    #: The mode, where it keeps the ruling from being enforced.
+    #: This mode keeps the ruling from being enforced, if any does.
     unenforced: Mode | None
 
     @classmethod
@@ -40,13 +40,13 @@ class Side(NamedTuple):
 class Example(NamedTuple):
     url: str
     host: str
-    #: The entry that decides with its file and line, or the model's score.
+    #: This names the deciding entry with its file and line, or the model's score.
     why: str
 
 
 @dataclass
 class Change:
-    """All the requests whose verdict changes in one way and for one reason."""
+    """A change counts all the requests whose verdict changes in one way and for one reason."""
 
     old: Side
     new: Side
@@ -54,7 +54,7 @@ class Change:
     examples: Counter[Example] = field(default_factory=Counter)
 
     def leading(self, top: int | None) -> list[tuple[Example, int]]:
-        """The most asked for, but one URL of each host before a second of any."""
+        """Returns the most asked for, but one URL of each host before a second of any."""
         seen: Counter[str] = Counter()
 
         def turn(counted: tuple[Example, int]) -> int:
@@ -66,7 +66,7 @@ class Change:
 
 @dataclass(frozen=True, eq=False)
 class _Conditions:
-    """All but the URL that a pair of verdicts depends on. Browsing repeats itself, so they are remembered."""
+    """Verdicts depend on these and the URL alone. Browsing repeats itself, so they are remembered."""
 
     old: Profile
     new: Profile
@@ -89,7 +89,7 @@ class Replay:
 
     @property
     def changes(self) -> list[Change]:
-        """The largest first."""
+        """Returns the largest first."""
         return sorted(self._changes.values(), key=lambda change: -change.requests)
 
     def add(self, visits: Sequence[LoggedRequest]) -> None:

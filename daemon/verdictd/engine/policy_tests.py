@@ -1,4 +1,4 @@
-"""What can be learnt about a policy only by deciding with it: its own tests, and entries that can't work."""
+"""This module checks a policy by deciding with it: its own tests, and entries that can't work."""
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -30,7 +30,7 @@ def run_tests(snapshot: Snapshot, now: float, former_categories: Collection[str]
 
 
 def broken_tests(before: Snapshot, after: Snapshot, now: float) -> list[str]:
-    """What a feed or an override would break. A test that fails already is not its doing."""
+    """Returns what a feed or an override would break. A test that fails already is not its doing."""
     known = _results(before, now)[0]
     return [failure for test, failure in _results(after, now)[0].items() if test not in known]
 
@@ -66,7 +66,7 @@ def _fault(test: Expectation, decision: Decision) -> str | None:
 
 
 def tunnel_warnings(snapshot: Snapshot, now: float) -> list[str]:
-    """Whitelisted paths on hosts that are refused: a proxy that doesn't inspect TLS never sees the path."""
+    """Warns of whitelisted paths on refused hosts, since a proxy sees no path unless it inspects TLS."""
     warnings: dict[str, None] = {}
     groups = snapshot.policy.groups
     for entry, origin, place in islice(_whitelisted_paths(snapshot), _MAX_PATH_ENTRIES):

@@ -1,4 +1,4 @@
-"""What a worker tells the pages by way of a proxy or a browser, sealed so that neither can change it."""
+"""A worker tells the pages things by way of a proxy or a browser. A seal keeps those from changing them."""
 
 import base64
 import hashlib
@@ -14,9 +14,9 @@ from verdictd.engine.receipts import Receipts
 from verdictd.policy.requests import Request, identify
 from verdictd.urls.canonical import Url, parse_url
 
-#: How long a page's buttons work.
+#: A page's buttons work for this long.
 TICKET_SECONDS = 30 * 60
-#: Counted from the warning, so that sending its form again gains nothing.
+#: This counts from the warning, so that sending its form again gains nothing.
 PASS_SECONDS = 60 * 60
 
 _SIGNATURE_BYTES = 16
@@ -27,23 +27,23 @@ _MAX_NAME_LENGTH = 256
 
 
 class Ticket(NamedTuple):
-    """One refusal, as it was served to one client."""
+    """A ticket carries one refusal to a page, as it was served to one client."""
 
     at: int
-    #: Where "continue" leads: without credentials, and without its query or path if those are too long.
+    #: "Continue" leads here. It has no credentials, and no query or path if those are too long.
     url: str
     address: str
     user: str
-    #: What a pass would open. Inside a translation or archive link, the site that it wraps.
+    #: A pass would open this site. For a translation or archive link, it is the wrapped one.
     site: str
     group: str
     verdict: str
     category: str | None
     reason: str
     may_continue: bool
-    #: The decision's id, unless `subject` lost its path.
+    #: This is the decision's id, unless `subject` lost its path.
     receipt: str | None
-    #: The URL inside a translation or archive link, as it may be kept, if that is what was refused.
+    #: If the URL inside a translation or archive link was refused, this is it, as it may be kept.
     target: str = ""
 
     @classmethod
@@ -66,7 +66,7 @@ class Ticket(NamedTuple):
 
     @property
     def subject(self) -> str:
-        """The URL that was refused, as it may be kept."""
+        """Returns the URL that was refused, as it may be kept."""
         return self.target or parse_url(self.url).redacted
 
     @property
@@ -75,7 +75,7 @@ class Ticket(NamedTuple):
 
 
 class Visitor(NamedTuple):
-    """Who is asking for a page, by the word of the proxy that carries the request."""
+    """A visitor is who is asking for a page, by the word of the proxy that carries the request."""
 
     at: int
     address: str
@@ -91,13 +91,13 @@ Sealable = TypeVar("Sealable", bound=NamedTuple)
 
 
 def seal(content: NamedTuple, key: bytes) -> str:
-    """Letters, digits, `-` and `_`, which no proxy mangles."""
+    """Returns letters, digits, `-` and `_`, which no proxy mangles."""
     body = orjson.dumps(tuple(content))
     return _encode(_signature(type(content), body, key) + body)
 
 
 def unseal(kind: type[Sealable], text: str, key: bytes) -> Sealable | None:
-    """None unless `seal` gave this very text for that kind of content."""
+    """Returns None unless `seal` gave this very text for that kind of content."""
     try:
         raw = base64.urlsafe_b64decode(text + "==")
     except ValueError:
@@ -129,7 +129,7 @@ def _kept(target: Url) -> tuple[str, bool]:
 
 
 def _way_back(decision: Decision) -> tuple[str, bool]:
-    """The URL, and whether it has kept its path. The host is always the one that was judged."""
+    """Returns the URL, and whether it has kept its path. The host is always the one that was judged."""
     url = decision.url
     origin = url._replace(path="").redacted.rstrip("/")
     try:  # the path as it was sent: to an origin, `/a/` and `/a%2Fb` are not `/a` and `/a/b`

@@ -1,1 +1,1 @@
-"""List dialects and the compiled, memory-mapped tables that hold their entries."""
+"""This part reads the list dialects, and compiles their entries into memory-mapped tables."""

@@ -1,4 +1,4 @@
-"""Compiled lists on disk, named by what their source holds, so that no source is compiled twice."""
+"""This module keeps compiled lists on disk, named by what their source holds, so none is compiled twice."""
 
 import os
 import subprocess
@@ -23,7 +23,7 @@ _IN_PROCESS_BYTES = 2**18
 @dataclass(frozen=True)
 class TableCache:
     folder: Path
-    #: A daemon's folder, which a command reads but never writes.
+    #: This is a daemon's folder, which a command reads but never writes.
     borrowed: Path | None = None
 
     @classmethod
@@ -31,7 +31,7 @@ class TableCache:
         return cls(Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "verdictd", borrowed)
 
     def get(self, source: Path, size: int | None = None) -> tuple[CompiledList, str]:
-        """The compiled list, and the digest of its source. Of a single file, `size` takes only the start."""
+        """Returns the compiled list, and the digest of its source. Of a single file, `size` takes only the start."""
         digest = digest_of(source, size)
         ending = f"{digest}.{FORMAT}.table"
         prefix = "" if self.borrowed is None else xxhash.xxh3_64_hexdigest(os.fsencode(source)) + "-"
@@ -48,7 +48,7 @@ class TableCache:
         return compiled, digest
 
     def keep_only(self, wanted: Collection[Path], older_than: float) -> None:
-        """Remove the tables that nothing uses, and what a crash left half written."""
+        """Removes the tables that nothing uses, and what a crash left half written."""
         with suppress(OSError):
             _remove([p for p in self.folder.iterdir() if p not in wanted and p.stat().st_mtime < older_than])
 

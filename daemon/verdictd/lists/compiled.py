@@ -1,4 +1,4 @@
-"""A list source in compiled form, and the file that holds it for memory-mapping."""
+"""This module holds a compiled list, and writes and maps its file."""
 
 import hashlib
 import mmap
@@ -16,7 +16,7 @@ import xxhash
 from verdictd.base.files import replacing
 from verdictd.lists.table import ListTable
 
-#: Part of each file's name. Raise it when the layout, the keys or the reading of a dialect changes.
+#: This is part of each file's name. Raise it when the layout, the keys or the reading of a dialect changes.
 FORMAT = 1
 
 
@@ -26,15 +26,15 @@ class DamagedTableError(Exception):
 
 @dataclass
 class Part:
-    """One file of a source. Positions count lines through all the parts."""
+    """A part is one file of a source. Positions count lines through all the parts."""
 
     name: str
     start: int
     entries: int = 0
     skipped: int = 0
-    #: The first few skipped lines: number and cause.
+    #: These are the first few skipped lines, each with its number and cause.
     examples: list[tuple[int, str]] = field(default_factory=list)
-    #: Other names that links give this file.
+    #: Links give the file these other names.
     aliases: list[str] = field(default_factory=list)
 
     def within(self, source: str) -> str:
@@ -53,7 +53,7 @@ class Part:
 class CompiledList:
     table: ListTable
     parts: list[Part]
-    #: The file that `table` is mapped from, if any. Another process is handed this, not the table.
+    #: The table is mapped from this file, if any. Another process is handed the path, not the table.
     path: Path | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -68,7 +68,7 @@ class CompiledList:
         return [part.start for part in self.parts]
 
     def locate(self, position: int) -> tuple[int, int]:
-        """The number of the part, and the line in it."""
+        """Returns the number of the part, and the line in it."""
         part = bisect_right(self._starts, position) - 1
         return part, position - self._starts[part] + 1
 

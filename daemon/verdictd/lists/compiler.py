@@ -49,7 +49,7 @@ class TableBuilder:
             self._prefix_lengths.add(entry.prefix_length)
 
     def add_names(self, names: list[bytes | None], www: list[bytes | None], first_position: int) -> None:
-        """Canonical host names at consecutive positions, without the cost of an `Entry` each.
+        """Adds canonical host names at consecutive positions, without the cost of an `Entry` each.
 
         None is a gap. `www` is set where the name was written with that prefix.
         """

@@ -1,4 +1,4 @@
-"""One line of a list file: plain hosts or URLs, hosts files, adblock network rules, dnsmasq.
+"""This module reads one line of a list: a host or URL, a hosts file's line, an adblock rule or dnsmasq's.
 
 Each line is read on its own, so a file may mix dialects. What can't be honoured exactly is refused.
 """
@@ -21,7 +21,7 @@ SIMPLE_LINES = re.compile(
 
 _COMMENT = re.compile(r"^(?:[#!;]|//(?:\s|$)|\[adblock)|\s(?:[#;]|//\s)", re.I)
 _COSMETIC = re.compile(r"[^/\s]*(?:#@?[?$%]*#|\$@?\$)")
-#: A spreadsheet's row: an entry that plainly ends at the separator, then cells that can't be entries.
+#: This finds a spreadsheet's row: an entry that ends at a separator, then cells that can't be entries.
 _WITH_NOTES = re.compile(
     r'(?:"([^"]+)"|([\w*-]*\.[\w.-]*[^\W\d]|[\da-f.:]+/\d+|[^\s,;]+/|\S*/\S*(?=\t)'
     rf'|[^\s,;]+(?=[,;]\s*"?(?:{"|".join(STANDARD_CATEGORIES)}|benign|unsure)\b)))'
@@ -36,7 +36,7 @@ _HOSTS_FILE_BOILERPLATE = {"localhost.localdomain", "0.0.0.0"}
 
 
 def read_line(line: str, *, is_url: bool = False) -> list[tuple[Entry, int]]:
-    """The line's entries with their flags; none for a comment. Raises `UserError` for a line to skip.
+    """Returns the line's entries with their flags. Raises `UserError` for a line that must be skipped.
 
     `is_url` says that the line is from a squidGuard `urls` file, where `192.0.2.0/24` names a path.
     """
@@ -106,9 +106,8 @@ def _adblock_rule(line: str) -> list[tuple[Entry, int]]:
     options = {option.strip() for option in rule[4].lower().split(",")} if rule[4] else set()
     if options - _ADBLOCK_OPTIONS:
         raise UserError(f"the adblock option ${min(options - _ADBLOCK_OPTIONS)} can't be honoured")
-    return [
-        (_entry(f"//{rule[2]}"), (EXCEPTION if rule[1] else 0) | (IMPORTANT if "important" in options else 0))
-    ]
+    flags = (EXCEPTION if rule[1] else 0) | (IMPORTANT if "important" in options else 0)
+    return [(_entry(f"//{rule[2]}"), flags)]
 
 
 def _dnsmasq_line(option: str, names: list[str], target: str) -> list[tuple[Entry, int]]:

@@ -1,4 +1,4 @@
-"""What one list entry says: a host or range, and perhaps a port, a path and query parameters."""
+"""This module reads one entry: a host or range, and perhaps a port, a path and query parameters."""
 
 import re
 from ipaddress import IPv4Network, IPv6Network, ip_network
@@ -24,13 +24,13 @@ _FULL_ADDRESS = re.compile(r"(?:[^/@]*@)?(?:\[|\d+\.\d+\.\d+\.\d+|0x[0-9a-f]{7}|
 
 
 class Entry(NamedTuple):
-    #: A name without its `www.`, an address as in a URL, or a range as `range_name` writes it.
+    #: This is a name without its `www.`, an address as in a URL, or a range as `range_name` writes it.
     host: str
-    #: Written with `www.`: covers that name, all below it, and exactly `host`.
+    #: The entry was written with `www.`, so it covers that name, all below it, and exactly `host`.
     www: bool = False
     port: int | None = None
     segments: tuple[str, ...] = ()
-    #: Sorted `name=value` texts.
+    #: These are sorted `name=value` texts.
     parameters: tuple[str, ...] = ()
 
     @property
@@ -39,7 +39,6 @@ class Entry(NamedTuple):
 
     @property
     def prefix_length(self) -> int | None:
-        """For a range."""
         _, slash, length = self.host.partition("/")
         return int(length) if slash else None
 
@@ -83,7 +82,7 @@ def parse_entry(text: str) -> Entry:
 
 
 def parse_network(text: str) -> Network:
-    """An address or CIDR range. IPv4 that is mapped into IPv6 counts as IPv4."""
+    """Returns an address or CIDR range. IPv4 that is mapped into IPv6 counts as IPv4."""
     address, slash, length = text.partition("/")
     address = address.strip("[]").partition("%")[0]
     try:
@@ -96,7 +95,7 @@ def parse_network(text: str) -> Network:
 
 
 def range_name(address: Address, prefix_length: int) -> str:
-    """The range of that length which holds the address."""
+    """Returns the range of that length which holds the address."""
     spare = address.max_prefixlen - prefix_length
     return f"{type(address)(int(address) >> spare << spare)}/{prefix_length}"
 

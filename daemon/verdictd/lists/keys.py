@@ -1,4 +1,4 @@
-"""The 64-bit keys under which entries are filed, and the keys that a URL asks for.
+"""This module makes the 64-bit keys under which entries are filed, and those that a URL looks up.
 
 A host's key is its hash. Each further step (port, path segment, parameter) is hashed with the key
 before it as the seed, so walking down a URL costs no more than its length.
@@ -24,7 +24,7 @@ def step(key: int, text: str) -> int:
 
 
 def keys_of(entry: Entry) -> tuple[int, list[int]]:
-    """The entry's own key, and the keys on the way to it at which a look-up must be told to go on."""
+    """Returns the entry's own key, and its parents: the keys on the way at which a look-up must go on."""
     key = host_key(entry.host.encode())
     if entry.port is None and not entry.segments and not entry.parameters:
         return key, []
@@ -40,12 +40,12 @@ def keys_of(entry: Entry) -> tuple[int, list[int]]:
 
 
 def bloom_places(keys: NDArray[np.uint64]) -> tuple[NDArray[np.uint32], NDArray[np.uint8]]:
-    """Each key's low half, which picks a byte of a table's bloom, and its bit in that byte."""
+    """Returns each key's low half, which picks a byte of a table's Bloom filter, and its bit in that byte."""
     return keys.astype(np.uint32), _BITS.take(keys.view(np.uint8)[4::8])
 
 
 class Lookup:
-    """Every name under which a batch of URLs could be listed: each host, its parents, its ranges."""
+    """A look-up holds every name that a batch of URLs could be listed under: hosts, domains and ranges."""
 
     def __init__(self, urls: Sequence[Url], prefix_lengths: Collection[int], top_level_names: bool) -> None:
         self.urls = urls
@@ -67,7 +67,7 @@ class Lookup:
                     names.append(range_name(url.address, length).encode())
                     owners.append(number)
         self.names = names
-        #: For each name, its URL's position in the batch.
+        #: Each name belongs to the URL at this position in the batch.
         self.owners = owners
         self.keys = np.fromiter(map(host_key, names), np.uint64, len(names))
         self.halves, self.bits = bloom_places(self.keys)

@@ -1,4 +1,4 @@
-"""Getting the text out of a list: a file, plain or gzipped, or a squidGuard/UT1 folder or archive.
+"""This module gets the text out of a list: a plain or gzipped file, or a squidGuard folder or archive.
 
 Archives are read as a stream and nothing is written, so the paths in them are only ever names.
 """
@@ -24,16 +24,16 @@ from verdictd.base.vocabulary import MAX_FEED_BYTES, MAX_URL_BYTES
 
 _LIST_NAMES = ("domains", "urls")
 _CHUNK_BYTES = 2**18
-#: The most that gzip can compress by.
+#: gzip can't compress by more than this.
 _BEST_RATIO = 1032
 
 
 class SourceFile(NamedTuple):
-    #: Such as `blacklists/adult/domains`; empty where the source is a single file.
+    #: This is a name such as `blacklists/adult/domains`, or empty if the source is a single file.
     name: str
-    #: Whole lines of UTF-8, each ending in a line feed, many at a time. None for a link.
+    #: Each block holds whole lines of UTF-8 that end in a line feed. A link has none.
     blocks: Iterator[bytes] | None
-    #: For a link: the name of the file or folder that it stands for.
+    #: A link stands for the file or folder of this name.
     target: str = ""
 
 
@@ -43,7 +43,7 @@ def check_feed_size(size: int) -> None:
 
 
 def files_of(source: Path) -> list[Path]:
-    """All that a source consists of. In a folder, links to other folders are among them."""
+    """Returns all that a source consists of. In a folder, links to other folders are among them."""
     if not source.is_dir():
         return [source]
     found, seen = [], set()
@@ -59,7 +59,7 @@ def files_of(source: Path) -> list[Path]:
 
 
 def digest_of(source: Path, size: int | None = None) -> str:
-    """Changes whenever what the source holds does. Of a single file, `size` takes only the start."""
+    """Returns a digest of what the source holds. Of a single file, `size` takes only the start."""
     digest = xxhash.xxh3_128()
     for path in files_of(source):
         digest.update(os.fsencode(path.relative_to(source)) + b"\0")
@@ -133,7 +133,7 @@ class SourceReader:
             yield chunk
 
 
-#: What reading a damaged or cut-off archive raises.
+#: Reading a damaged or cut-off archive raises one of these.
 DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, tarfile.TarError)
 
 
@@ -148,7 +148,7 @@ def _head(file: IO[bytes]) -> bytes:
 
 
 def blocks_of(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Text in pieces of any size, as whole lines of UTF-8 that each end in a line feed."""
+    """Yields text that comes in pieces of any size as whole lines of UTF-8, each ending in a line feed."""
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
     unfinished = ""
     for text in webencodings.iter_decode(chunks, "utf-8")[0]:

@@ -1,4 +1,4 @@
-"""A compiled list: sorted keys that are searched in place, in 13 bytes a host and at most 16 a path.
+"""A table is sorted keys that are searched in place. It takes 13 bytes a host and at most 16 a path.
 
 A table keeps no text. A match is named by the part of the URL that matched, and by its line.
 """
@@ -17,7 +17,7 @@ from verdictd.lists.entries import Entry, parameters_of, segments_of
 from verdictd.lists.keys import Lookup, step
 from verdictd.urls.canonical import Url, without_parameters
 
-#: A note is an entry's position, shifted past these flags.
+#: A key's value is its entry's position, shifted past these flags.
 WWW, EXCEPTION, IMPORTANT = 1, 2, 4
 FLAG_BITS = 3
 MAX_POSITION = 2 ** (32 - FLAG_BITS) - 1
@@ -30,7 +30,7 @@ Specificity = tuple[int, int, int, bool, bool]
 
 class Match(NamedTuple):
     specificity: Specificity
-    #: The entry, in its canonical spelling.
+    #: This is the entry, in its canonical spelling.
     rule: str
     position: int
     flags: int
@@ -40,20 +40,20 @@ class Match(NamedTuple):
 class ListTable:
     keys: NDArray[np.uint64]
     values: NDArray[np.uint32]
-    #: The low halves of keys that have longer entries below them. A chance hit only costs a closer look.
+    #: These are the low halves of keys with longer entries below them. A chance hit only costs a closer look.
     parents: NDArray[np.uint32]
-    #: A bit for each key and parent, which spares most misses a search through uncached memory.
+    #: This Bloom filter of keys and parents spares most misses a search through uncached memory.
     bloom: NDArray[np.uint8]
-    #: Segments in the longest path.
+    #: The longest path has this many segments.
     depth: int
-    #: Of the ranges.
+    #: The ranges have these lengths.
     prefix_lengths: tuple[int, ...]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ListTable, (self.keys, self.values, self.parents, self.bloom, self.depth, self.prefix_lengths)
 
     def find(self, lookup: Lookup) -> dict[int, list[Match]]:
-        """For each URL that an entry covers, by its position in the batch: all such entries."""
+        """Returns all the entries that cover each URL, by its position in the batch."""
         found: dict[int, list[Match]] = {}
         if not len(self.keys):
             return found
@@ -112,7 +112,7 @@ class ListTable:
         return matches
 
     def _descend(self, host_key: int, url: Url, name: str) -> Iterator[tuple[int, Entry]]:
-        """The entries under one name that have a port, a path or parameters, and cover the URL."""
+        """Yields the entries under one name that have a port, a path or parameters, and cover the URL."""
         keys = self._views[0]
         segments, parameters = segments_of(url.path)[: self.depth], parameters_of(url.query)
         for port, key in ((None, host_key), (url.port, step(host_key, f":{url.port}"))):
@@ -124,7 +124,7 @@ class ListTable:
                         yield slot, Entry(name, False, port, segments[:depth], chosen)
 
     def _choices(self, key: int, parameters: tuple[str, ...]) -> Iterator[tuple[int, tuple[str, ...]]]:
-        """The key itself, and each set of the URL's parameters that the parents lead to."""
+        """Yields the key itself, and each set of the URL's parameters that the parents lead to."""
         pending: list[tuple[int, int, tuple[str, ...]]] = [(key, 0, ())]
         while pending:
             key, start, chosen = pending.pop()
@@ -137,7 +137,7 @@ class ListTable:
 
 
 def _search(held: NDArray[Any], keys: NDArray[Any], chosen: NDArray[np.intp]) -> Iterator[tuple[int, int]]:
-    """Of the chosen keys, the number and slot of each that is held."""
+    """Yields the number and slot of each chosen key that is held."""
     asked = keys.take(chosen)
     slots = held.searchsorted(asked)
     is_held = held.take(slots, mode="clip") == asked

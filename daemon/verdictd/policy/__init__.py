@@ -1,1 +1,1 @@
-"""Policy files: their schema, their loader, and the rules that they compile to."""
+"""This part reads and checks policy files, and compiles them into rules. It knows no model but by name."""

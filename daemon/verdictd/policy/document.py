@@ -1,4 +1,4 @@
-"""YAML as operators write it, read into plain data that remembers its lines.
+"""This module reads YAML as operators write it, into plain data that remembers its lines.
 
 Every scalar stays text, so `22:00`, `no` and `1:2:3:4:5:6:7:8` reach the schema as they were typed.
 """
@@ -15,7 +15,7 @@ from verdictd.base.errors import UserError
 Location = tuple[str | int, ...]
 
 _MAX_DEPTH = 20
-#: Once aliases are expanded. A 4 MiB file of ordinary entries holds a third of this.
+#: This counts expanded aliases too. A 4 MiB file of ordinary entries holds a third as many.
 _MAX_VALUES = 1_000_000
 _NULLS = ("", "~", "null", "Null", "NULL")
 # To YAML, `*.site.example` is a broken alias. A stand-in hides the star from it.
@@ -24,7 +24,7 @@ _STAND_IN = "\ue000"
 
 
 class PolicyError(UserError):
-    """Reads `file:line: cause`, with a line for each fault."""
+    """The message reads `file:line: cause`, with a line for each fault."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Document:
     lines: dict[Location, int]
 
     def origin(self, location: Sequence[str | int]) -> str:
-        """`file:line` of a value, or of the nearest one around it that the file spells out."""
+        """Returns `file:line` of a value, or of the nearest one around it that the file spells out."""
         known: Location = ()
         for part in location:
             if (*known, part) in self.lines:

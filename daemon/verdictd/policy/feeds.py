@@ -1,9 +1,10 @@
-"""Other people's lists, and what they say of a batch."""
+"""A feed is someone else's list, which blocks under a category. This module finds its rulings."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import xxhash
 
@@ -18,13 +19,13 @@ from verdictd.policy.requests import Ruling
 @dataclass(frozen=True, eq=False)
 class Feed:
     name: str
-    #: An http(s) URL, which may hold a secret, or the path of a file or folder.
+    #: This is an http(s) URL, which may hold a secret, or the path of a file or folder.
     source: str
     refresh: float
     category: str | None
-    #: Where only some folders are used: the category of each.
+    #: If only some folders are used, this gives the category of each.
     folders: Mapping[str, str]
-    #: None until the first download.
+    #: This is none until the first download.
     compiled: CompiledList | None = None
     digest: str = ""
 
@@ -34,12 +35,12 @@ class Feed:
 
     @property
     def copy_name(self) -> str:
-        """Of the last good download, in the state folder."""
+        """Returns the name of the last good download in the state folder."""
         return xxhash.xxh3_128_hexdigest(self.source.encode())
 
     @cached_property
     def part_categories(self) -> list[list[str | None]]:
-        """For each part of the list, the categories under which it blocks; none if it is not used."""
+        """Returns the categories under which each part of the list blocks. An unused part has none."""
         if not self.folders:
             return [[self.category] for _ in self._parts]
         return [
@@ -49,10 +50,8 @@ class Feed:
 
     @property
     def counts(self) -> tuple[int, int]:
-        """Entries and skipped lines, in the parts that are used."""
-        used = [
-            part for part, categories in zip(self._parts, self.part_categories, strict=True) if categories
-        ]
+        """Returns the numbers of entries and of skipped lines, in the parts that are used."""
+        used = list(compress(self._parts, self.part_categories))
         return sum(part.entries for part in used), sum(part.skipped for part in used)
 
     @cached_property
@@ -64,13 +63,11 @@ class Feed:
 
     @property
     def missing_folders(self) -> list[str]:
-        if self.compiled is None:
-            return []
-        held = [name for part in self.compiled.parts for name in part.folders]
-        return [folder for folder in self.folders if not _is_in(held, folder)]
+        held = [name for part in self._parts for name in part.folders]
+        return [folder for folder in self.folders if held and not _is_in(held, folder)]
 
     def add_rulings(self, rulings: dict[int, Ruling], lookup: Lookup, profiles: Sequence[Profile]) -> None:
-        """For each URL that has no ruling yet, and is listed under a category that is on for its client."""
+        """Blocks each URL that has no ruling yet and is listed under a category that is on for its client."""
         if (compiled := self.compiled) is None:
             return
         for number, matches in compiled.table.find(lookup).items():

@@ -1,4 +1,4 @@
-"""Layers of settings, and the profile that they come to for a client at a moment."""
+"""This module finds a client's group, and works out the group's profile at a given time."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -18,16 +18,16 @@ from verdictd.urls.canonical import parse_address
 _REMEMBERED_CLIENTS = 50_000
 _REMEMBERED_NAME_LENGTH = 1024
 _ADDRESS_LIKE = re.compile(r"\d+\.\d+\..*|.*:.*")
-#: Signs of a second column or item. A directory allows a comma in a group's name, but not in a user's.
+#: These show a second column or item. A directory allows a comma in a group's name, but not in a user's.
 _NO_NAME = {"user": re.compile(r'[,;"\x00-\x1f]'), "group": re.compile(r'[:"\x00-\x1f]')}
 
 
 class ClientIndex:
-    """A look-up costs the same however many clients there are."""
+    """This finds the first group that holds a client, as fast however many clients there are."""
 
     def __init__(self) -> None:
         self._names: dict[tuple[str, str], int] = {}
-        #: By address family and the number of bits that a range leaves free.
+        #: These are filed by address family, and by the number of bits that a range leaves free.
         self._ranges: dict[tuple[int, int], dict[int, int]] = {}
 
     def add(self, text: str, group: int) -> None:
@@ -79,12 +79,12 @@ def _networks(text: str) -> list[Network]:
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """What one place (the top level, a group or a schedule) sets."""
+    """A layer is what one place sets. A place is the top level, a group or a schedule."""
 
     place: int
-    #: Fields of `Profile`.
+    #: These are fields of `Profile`.
     settings: Mapping[str, Any] = field(default_factory=dict)
-    #: Fields of `Treatment`, for every category and then for single ones.
+    #: These are fields of `Treatment`, for every category and then for single ones.
     common: Mapping[str, Any] = field(default_factory=dict)
     categories: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
@@ -93,7 +93,7 @@ class Layer:
 class Schedule:
     layer: Layer
     days: frozenset[int]
-    #: Minutes since midnight.
+    #: These are minutes since midnight.
     start: int
     end: int
 
@@ -116,7 +116,7 @@ class Groups:
     top: Layer
     #: The feeds and blacklists name these categories.
     list_categories: tuple[str, ...]
-    #: The clients of no group. Its layer sets nothing, but gives an override for them alone a place.
+    #: This holds the clients of no group. It sets nothing, but an override for them alone needs a place.
     rest: Group
     named: Sequence[Group] = ()
     default: Group | None = None
@@ -163,7 +163,7 @@ class Groups:
         return self._profile(key)
 
     def profiles_with(self, place: int) -> list[Profile]:
-        """A profile of each group that the place applies to."""
+        """Returns a profile of each group that the place applies to."""
         keys: list[tuple[Any, ...]] = []
         for group in (self.rest, *self.named):
             keys += [(group,)] if place in (self.top.place, group.layer.place) else []
@@ -171,7 +171,7 @@ class Groups:
         return [self._profile(key) for key in keys]
 
     def _profile(self, key: tuple[Any, ...]) -> Profile:
-        """By a group and the layers of its schedules that hold."""
+        """Takes a group and the layers of those of its schedules that hold."""
         if (profile := self._profiles.get(key)) is None:
             group = key[0]
             profile = self._profiles[key] = self._overlay(group.name, [self.top, group.layer, *key[1:]])

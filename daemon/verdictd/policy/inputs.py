@@ -18,12 +18,12 @@ from verdictd.lists.cache import TableCache
 from verdictd.lists.compiled import CompiledList, DamagedTableError
 from verdictd.lists.sources import digest_of, files_of
 
-#: Per file: inode, size, and the times of change. Links are followed, so a swapped one shows too.
+#: This has each file's inode, size and times of change. Links are followed, so a swapped one shows too.
 Signature = tuple[tuple[int, int, int, int], ...]
 
 
 def signature_of(source: Path) -> Signature:
-    """Empty if the source is missing."""
+    """Returns an empty signature if the source is missing."""
     with suppress(OSError, ValueError):
         stats = [path.stat() for path in files_of(source)]
         return tuple((stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats)
@@ -35,17 +35,17 @@ def size_of(signature: Signature) -> int:
 
 
 class Reading(NamedTuple):
-    """What a file or a list's folder held at one moment, or why it could not be read."""
+    """A reading is what a file or a list's folder held at one moment, or why it could not be read."""
 
     signature: Signature
     is_compiled: bool
     content: str | CompiledList | Exception
-    #: Empty if it could not be read.
+    #: This is empty if it could not be read.
     digest: str = ""
 
 
 def read_source(source: Path, signature: Signature, cache: TableCache | None) -> Reading:
-    """With a cache it is compiled as a list, and without one read as text.
+    """Compiles the source as a list if there is a cache, and else reads it as text.
 
     A file is read as far as its signature says, so it may grow meanwhile.
     """
@@ -60,10 +60,10 @@ def read_source(source: Path, signature: Signature, cache: TableCache | None) ->
 
 @dataclass
 class Record:
-    """Enough to load a policy again after its files have changed or gone."""
+    """A record is enough to load a policy again after its files have changed or gone."""
 
     texts: dict[str, str] = field(default_factory=dict)
-    #: By source: the path of its table, and its digest.
+    #: Each list source has the path of its table here, and its digest.
     tables: dict[str, tuple[str, str]] = field(default_factory=dict)
 
 
@@ -77,7 +77,7 @@ class Inputs:
         """
         self.cache = cache
         self.record = Record()
-        #: Of all that was not replayed.
+        #: This holds all that was read from the disk rather than replayed.
         self.readings: dict[Path, Reading] = {}
         self._replayed, self._earlier = replayed or Record(), earlier or {}
         self._lists: dict[Path, tuple[CompiledList, str]] = {}
@@ -145,13 +145,13 @@ _FORMAT = 1
 
 
 class LastGood(NamedTuple):
-    #: None for the built-in policy.
+    #: This is none for the built-in policy.
     path: Path | None
     record: Record
 
     @classmethod
     def of(cls, state: StateFolder) -> Self | None:
-        """None if there is no sound copy."""
+        """Returns None if there is no sound copy."""
         with suppress(OSError, ValueError, KeyError, TypeError):
             kept = orjson.loads(state.last_good_policy.read_bytes())
             if kept["format"] == _FORMAT:

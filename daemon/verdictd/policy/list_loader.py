@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from datetime import tzinfo
-from itertools import islice, product
+from itertools import chain, islice, product
 from pathlib import Path
 
 import re2
@@ -15,14 +15,7 @@ from verdictd.lists.entries import Entry, parse_entry
 from verdictd.lists.table import EXCEPTION, FLAG_BITS, WWW, ListTable
 from verdictd.policy import schema
 from verdictd.policy.inputs import Inputs
-from verdictd.policy.own_lists import (
-    ListFile,
-    Listing,
-    Listings,
-    OwnLists,
-    regex_options,
-    regex_set,
-)
+from verdictd.policy.own_lists import ListFile, Listing, Listings, OwnLists, regex_options, regex_set
 from verdictd.policy.times import parse_moment
 
 
@@ -114,35 +107,30 @@ def _ties(lists: OwnLists) -> Iterator[tuple[str, str]]:
     for _, listings in (*lists.inline, *lists.regexes):
         for items in listings.values():
             if len(items) > 1:
-                yield from (
-                    (w.origin, b.origin) for w, b in product(items, items) if w.allows and not b.allows
-                )
+                yield from _opposed(items, items)
     sides: dict[tuple[int, bool], list[ListFile]] = {}
     for file in lists.files:
         for place, items in file.listings.items():
             for allows in {item.allows for item in items}:
                 sides.setdefault((place, allows), []).append(file)
         for inline, position in _shared(lists.table, file.compiled.table):
-            yield from _inline_ties(lists.inline[inline][1], file, position)
+            for place, items in lists.inline[inline][1].items():
+                others = [
+                    each._replace(origin=file.origin(position)) for each in file.listings.get(place, ())
+                ]
+                yield from chain(_opposed(items, others), _opposed(others, items))
     for (place, allows), whites in sides.items():
         for white, black in product(whites if allows else (), sides.get((place, False), ())):
             for first, second in _shared(white.compiled.table, black.compiled.table):
                 yield white.origin(first), black.origin(second)
 
 
-def _inline_ties(listings: Listings, file: ListFile, position: int) -> Iterator[tuple[str, str]]:
-    for place in listings.keys() & file.listings.keys():
-        for item, whole in product(listings[place], file.listings[place]):
-            if item.allows != whole.allows:
-                yield (
-                    (item.origin, file.origin(position))
-                    if item.allows
-                    else (file.origin(position), item.origin)
-                )
+def _opposed(allowing: list[Listing], blocking: list[Listing]) -> Iterator[tuple[str, str]]:
+    return ((a.origin, b.origin) for a, b in product(allowing, blocking) if a.allows and not b.allows)
 
 
 def _shared(first: ListTable, second: ListTable) -> Iterator[tuple[int, int]]:
-    """The positions, in each table, of the entries that both hold."""
+    """Returns the positions, in each table, of the entries that both hold."""
     if not len(second.keys):
         return
     slots = second.keys.searchsorted(first.keys)

@@ -1,4 +1,4 @@
-"""From a policy file, and the files that it names, to a `Policy`. Downloads nothing."""
+"""This module makes a `Policy` of a policy file and the files that it names. It downloads nothing."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -26,10 +26,16 @@ from verdictd.policy.validation import suggestion, validate
 from verdictd.urls.canonical import parse_url
 
 _LIST_KEYS = {True: ("whitelist", "allowlist"), False: ("blacklist", "blocklist")}
+_SAME_NAMES = ("mode", "safe_search", "enabled", "block", "warn", "may_continue")
+_ALLOW_OR_BLOCK = {
+    "default": "default_block",
+    "ip_addresses": "block_ip_addresses",
+    "tunnel": "warn_blocks_tunnel",
+}
 
 
 def load_policy(path: Path | None, state: StateFolder | None = None, inputs: Inputs | None = None) -> Policy:
-    """With no path, the built-in policy. A state folder adds its overrides and downloaded feeds."""
+    """Loads the built-in policy if there is no path. A state folder adds its overrides and downloads."""
     inputs = inputs or Inputs(TableCache.of_user((state or StateFolder.at(None)).tables))
     document = read_document(str(path), inputs.text(path)) if path else Document("built-in policy", {}, {})
     if document.data is None:
@@ -132,13 +138,9 @@ class _Loader:
         for name in place.categories:
             if name not in self._feed_categories:
                 self._wanted_categories.setdefault(name, self._document.origin((*here, "categories", name)))
-        settings = _renamed(
-            given, ("mode", "safe_search"), default="default_block", ip_addresses="block_ip_addresses"
-        )
-        common = _treatment({**place.thresholds.given(), **place.warnings.given()})
-        return Layer(
-            number, settings, common, {n: _treatment(c.given()) for n, c in place.categories.items()}
-        )
+        common = _as_fields({**place.thresholds.given(), **place.warnings.given()})
+        categories = {name: _as_fields(keys.given()) for name, keys in place.categories.items()}
+        return Layer(number, _as_fields(given), common, categories)
 
     def _feed(self, given: schema.FeedKeys, number: int) -> Feed:
         name = given.name or f"feed-{number + 1}"
@@ -193,11 +195,7 @@ class _Loader:
                 self._lists.add(listed, place, origin, allows=True)
 
 
-def _renamed(given: dict[str, Any], kept: tuple[str, ...], **blocks: str) -> dict[str, Any]:
-    """The keys to keep as they are, and `allow` or `block` choices as flags under their new names."""
-    flags = {new: given[old] == "block" for old, new in blocks.items() if old in given}
-    return {key: given[key] for key in kept if key in given} | flags
-
-
-def _treatment(given: dict[str, Any]) -> dict[str, Any]:
-    return _renamed(given, ("enabled", "block", "warn", "may_continue"), tunnel="warn_blocks_tunnel")
+def _as_fields(given: dict[str, Any]) -> dict[str, Any]:
+    """Returns those of a place's keys that are fields of `Profile` or `Treatment`."""
+    flags = {field: given[key] == "block" for key, field in _ALLOW_OR_BLOCK.items() if key in given}
+    return {key: given[key] for key in _SAME_NAMES if key in given} | flags

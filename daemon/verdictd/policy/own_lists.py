@@ -1,4 +1,4 @@
-"""The operator's whitelists and blacklists, of every place at once, and which entry wins."""
+"""This module holds the operator's whitelists and blacklists, and finds the entry that wins."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ _REGEX_SPECIFICITY = (0, 0, 0, False, False)
 
 
 class Listing(NamedTuple):
-    """One item of a whitelist or blacklist."""
+    """A listing is one item of a whitelist or blacklist."""
 
     allows: bool
     category: str | None
@@ -35,9 +35,9 @@ class Listing(NamedTuple):
         return Ruling("BLOCK", self.category, "blacklist", rule, origin)
 
 
-#: The items that name one entry, regex or file, by the place in which each stands.
+#: These are the items that name one entry, regex or file, by the place in which each stands.
 Listings = dict[int, list[Listing]]
-#: Specificity, rank of the place and whether it blocks, so that the greatest wins; then what it says.
+#: The greatest wins, by specificity, then the rank of its place, then whether it blocks.
 _Candidate = tuple[tuple[Specificity, int, bool], Ruling]
 
 
@@ -53,7 +53,7 @@ class ListFile:
 
 
 def blocking_matches(matches: list[Match]) -> list[Match]:
-    """What one list still blocks after its own exception rules, which only `$important` outranks."""
+    """Returns what one list still blocks after its own exception rules, which only `$important` outranks."""
     if len(matches) == 1:
         return [] if matches[0].flags & EXCEPTION else matches
     strongest = max((match.flags & (IMPORTANT | EXCEPTION) for match in matches), default=EXCEPTION)
@@ -80,7 +80,7 @@ def regex_set(expressions: Sequence[str]) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class OwnLists:
-    #: Each distinct inline entry once; a position in the table is an index into `inline`.
+    #: This holds each distinct inline entry once. A position in it is an index into `inline`.
     table: ListTable
     inline: list[tuple[Entry, Listings]]
     regexes: list[tuple[str, Listings]]
@@ -102,11 +102,11 @@ class OwnLists:
         return by_place
 
     @cached_property
-    def regex_search(self) -> Any:
+    def _regex_set(self) -> Any:
         return regex_set([expression for expression, _ in self.regexes])
 
     def rulings(self, lookup: Lookup, profiles: Sequence[Profile], now: float) -> dict[int, Ruling]:
-        """By position in the batch. The most specific entry wins, then the innermost place, then BLOCK."""
+        """Rules by position in the batch. The most specific entry wins, then the innermost place, then BLOCK."""
         best: dict[int, _Candidate] = {}
         for number, listings, matches, file in self._hits(lookup, profiles):
             for place, rank in profiles[number].places.items():
@@ -143,9 +143,8 @@ class OwnLists:
                     yield number, self.regexes[found][1], [Match(_REGEX_SPECIFICITY, "", found, 0)], None
 
     def _search(self, url: Url) -> list[int]:
-        """With and without the scheme, so that both `^https://ads` and `^ads` mean what they say."""
+        """Searches with and without the scheme, so that `^https://ads` and `^ads` both mean what they say."""
         query = f"?{unquote(url.query)}" if url.query else ""
         text = f"{url.host}{url.path or '/'}{query}".encode(errors="replace")
-        scheme = url.scheme or ("https" if url.port == 443 else "http")
-        match = self.regex_search.Match
-        return sorted({*(match(text) or ()), *(match(b"%s://%s" % (scheme.encode(), text)) or ())})
+        scheme, match = url.likely_scheme.encode(), self._regex_set.Match
+        return sorted({*(match(text) or ()), *(match(b"%s://%s" % (scheme, text)) or ())})

@@ -13,7 +13,7 @@ DISTINGUISHED_NAME = re.compile(r"cn=((?:\\.|[^,\\])+)", re.I)
 
 
 class Client(NamedTuple):
-    """Who asks, spelt as the proxy or the operator gave it."""
+    """A client is who asks, spelt as the proxy or the operator gave it."""
 
     #: This is an IP address, or `user:NAME`.
     address: str | None = None
@@ -31,20 +31,20 @@ class Request(NamedTuple):
 
 
 class Ruling(NamedTuple):
-    """What the policy says of a URL, whether or not that is enforced."""
+    """A ruling is what the policy says of a URL, whether or not that is enforced."""
 
     verdict: Verdict
     category: str | None
     reason: Reason
-    #: The entry that matched.
+    #: This entry matched.
     rule: str | None = None
-    #: Where that entry stands, as `file:line`.
+    #: The entry stands at this `file:line`.
     origin: str | None = None
     feed: str | None = None
 
 
 def directory_name(name: str) -> str:
-    r"""One spelling for `DOMAIN\name`, `name@REALM` and `CN=name,...`, in any letter case."""
+    r"""Returns one spelling for `DOMAIN\name`, `name@REALM` and `CN=name,...`, in any letter case."""
     name = name.strip()
     if distinguished := DISTINGUISHED_NAME.match(name):
         name = distinguished[1].replace("\\", "")
@@ -69,6 +69,6 @@ def identify(client: Client) -> tuple[Address | None, str | None]:
 
 
 def require_client(client: str | None) -> None:
-    """For what an operator types, where a slip must not quietly mean "no client"."""
+    """Raises `UserError` for a slip in what an operator types, which must not quietly mean "no client"."""
     if client and identify(Client(client)) == (None, None):
         raise UserError(f"{client!r} is no client; give an IP address or user:NAME")

@@ -1,11 +1,11 @@
-"""A policy in the form that the engine reads: checked, compiled and never changed."""
+"""This module holds a policy in the form that the engine reads: checked, compiled and never changed."""
 
 import math
 from bisect import bisect_right
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import xxhash
 
@@ -24,7 +24,7 @@ from verdictd.urls.canonical import Url
 
 
 class Expectation(NamedTuple):
-    """One of the policy's own `tests`."""
+    """This is one of the policy's own `tests`."""
 
     request: Request
     at: float | None
@@ -35,13 +35,13 @@ class Expectation(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Policy:
-    #: Of the policy file and the operator's files that it names.
+    #: This covers the policy file and the operator's files that it names.
     digest: str
     groups: Groups
     lists: OwnLists
     feeds: tuple[Feed, ...] = ()
     tests: tuple[Expectation, ...] = ()
-    #: What is allowed but probably not meant, each as `file:line: cause`.
+    #: These name what is allowed but probably not meant, each as `file:line: cause`.
     warnings: tuple[str, ...] = ()
     #: These categories have settings but no feed, so a model must have them. Each has its `file:line`.
     wanted_categories: Mapping[str, str] = field(default_factory=dict)
@@ -105,7 +105,7 @@ class Policy:
     def rulings(
         self, urls: Sequence[Url], profiles: Sequence[Profile], now: float
     ) -> tuple[dict[int, Ruling], dict[int, Ruling]]:
-        """What the operator's lists say, and what the feeds say, by position in the batch."""
+        """Returns what the operator's lists say, and what the feeds say, by position in the batch."""
         has_lists = bool(self.lists)
         if not (has_lists or self.feeds):
             return {}, {}
@@ -130,22 +130,18 @@ class Policy:
         return sorted({math.inf, *(i.until for each in everything for items in each.values() for i in items)})
 
     def steady_until(self, now: float) -> float:
-        """The next moment at which a schedule or an expiry could change a verdict."""
+        """Returns the next moment at which a schedule or an expiry could change a verdict."""
         expiry = self._expiries[bisect_right(self._expiries, now)]
         has_schedules = any(group.schedules for group in self.groups.named)
         return min(expiry, now // 60 * 60 + 60) if has_schedules else expiry
 
     def with_download(self, fresh: Feed) -> Self:
-        feeds = (
-            replace(feed, compiled=fresh.compiled, digest=fresh.digest)
-            if feed.source == fresh.source
-            else feed
-            for feed in self.feeds
-        )
+        download: dict[str, Any] = {"compiled": fresh.compiled, "digest": fresh.digest}
+        feeds = (replace(feed, **download) if feed.source == fresh.source else feed for feed in self.feeds)
         return replace(self, feeds=tuple(feeds))
 
     def without_rules(self) -> "Policy":
-        """The top level's thresholds alone, for judging a model."""
+        """Returns the top level's thresholds alone, for judging a model."""
         top = replace(self.groups.top, settings={})
         groups = Groups(top, (), self.groups.rest, model_categories=self.groups.model_categories)
         return Policy(self.digest, groups, OwnLists(TableBuilder().build(), [], [], []))

@@ -1,4 +1,4 @@
-"""The keys of a policy file and the values that they take. Their docstrings are shown in editors."""
+"""These are the keys of a policy file and the values that they take. Editors show their docstrings."""
 
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -61,7 +61,7 @@ class KnownKeys(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True)
 
     def given(self) -> dict[str, Any]:
-        """What the file sets, so that it can be laid over what the file leaves alone."""
+        """Returns what the file sets, so that it can be laid over what the file leaves alone."""
         return {name: getattr(self, name) for name in self.model_fields_set}
 
 
@@ -109,7 +109,7 @@ class ListItem(KnownKeys):
 
 
 class Place(KnownKeys):
-    """What the top level, a group and a schedule can each set."""
+    """The top level, a group and a schedule can each set these."""
 
     thresholds: Section[Thresholds] = Field(default_factory=Thresholds)
     warnings: Section[Warnings] = Field(default_factory=Warnings)
@@ -203,6 +203,6 @@ class OverrideKeys(KnownKeys):
 
 
 class OverridesFile(KnownKeys):
-    """Whitelist entries that the console adds, kept in the state folder."""
+    """The console adds these whitelist entries, in the state folder."""
 
     whitelist: Many[TextOr[OverrideKeys]] = []

@@ -1,8 +1,7 @@
-"""Days, times of day, moments and durations, as operators type them."""
+"""This module reads days, times of day, moments and durations as operators type them."""
 
 import re
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
-from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
 from verdictd.base.errors import UserError
@@ -22,7 +21,7 @@ _MONTHS = "january february march april may june july august september october n
 
 
 def parse_days(text: str) -> set[int]:
-    """`fri`, `Friday`, `mon-fri` or `weekends`, perhaps several with commas. Monday is 0."""
+    """Reads `fri`, `Friday`, `mon-fri` or `weekends`, perhaps several with commas. Monday is 0."""
     days: set[int] = set()
     for word in re.split(r"[,;]", text.lower()):
         first, _, last = _DAY_SETS.get(word.strip(), word).partition("-")
@@ -39,7 +38,7 @@ def _day(word: str) -> int:
 
 
 def parse_time_of_day(text: str) -> int:
-    """Minutes since midnight."""
+    """Returns minutes since midnight."""
     if found := _TIME.fullmatch(text.strip()):
         hour, minute, half = int(found[1]), int(found[2] or 0), (found[3] or "").lower()
         if half and 1 <= hour <= 12:
@@ -50,7 +49,7 @@ def parse_time_of_day(text: str) -> int:
 
 
 def parse_duration(text: str) -> float:
-    """Seconds."""
+    """Returns seconds."""
     units = {**_UNITS, "weeks": 7 * 86400}
     sizes = [
         float(number) * next((size for name, size in units.items() if name.startswith(unit.lower())), 0)
@@ -62,7 +61,7 @@ def parse_duration(text: str) -> float:
 
 
 def parse_moment(text: str, zone: tzinfo | None, *, end_of_day: bool = False) -> float:
-    """Unix time. With no offset the text is wall-clock time in `zone`, or on this machine."""
+    """Returns Unix time. With no offset the text is wall-clock time in `zone`, or on this machine."""
     try:
         day, clock = _split_moment(text.strip())
         day = min(max(day, _EARLIEST_DAY), _LATEST_DAY)  # 9999-12-31 is how people write "never"
@@ -98,11 +97,7 @@ def parse_zone(text: str) -> ZoneInfo:
     try:
         return ZoneInfo(text)
     except (KeyError, ValueError, OSError):
-        if name := _zone_names().get(text.lower().replace(" ", "_")):
-            return ZoneInfo(name)
+        for name in available_timezones():
+            if name.lower() == text.lower().replace(" ", "_"):
+                return ZoneInfo(name)
     raise UserError(f"{text!r} is no time zone; write it as Europe/Berlin")
-
-
-@cache
-def _zone_names() -> dict[str, str]:
-    return {name.lower(): name for name in available_timezones()}

@@ -58,9 +58,8 @@ def _describe(fault: ErrorDetails) -> str:
     if fault["type"] == "value_error":
         return f"{subject}: {fault['ctx']['error']}"
     needs = _NEEDS.get(fault["type"]) or fault["msg"].replace("Input should", "must").replace("String ", "")
-    return f"{subject} {needs}" + (
-        f", not {fault['input'][:80]!r}" if isinstance(fault["input"], str) else ""
-    )
+    found = f", not {fault['input'][:80]!r}" if isinstance(fault["input"], str) else ""
+    return f"{subject} {needs}{found}"
 
 
 def _all_keys(model: type[schema.KnownKeys]) -> set[str]:

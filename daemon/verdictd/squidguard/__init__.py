@@ -1,1 +1,1 @@
-"""From a squidGuard configuration to a policy. What it follows is what squidGuard 1.6 does when run."""
+"""This part makes a policy of a squidGuard configuration. It follows what squidGuard 1.6 really does."""

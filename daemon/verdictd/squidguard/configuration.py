@@ -1,4 +1,4 @@
-"""What a squidGuard.conf defines, and which `pass` line holds for whom at what time."""
+"""This module finds what a squidGuard.conf defines, and which `pass` line holds for whom at what time."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,7 +16,7 @@ _BUILT_IN = ("all", "any", "none", "in-addr")
 
 
 class Step(NamedTuple):
-    """One word of a `pass` line."""
+    """A step is one word of a `pass` line."""
 
     name: str
     allows: bool
@@ -36,11 +36,8 @@ class Configuration:
     def __init__(self, statements: list[Statement], folder: Path, home: Path | None, notes: Notes) -> None:
         """`home` takes the place of `dbhome`. A relative `dbhome` starts at `folder`."""
         self._notes = notes
-        self._times = {
-            self._name(each): read_time(each.body or [], notes)
-            for each in statements
-            if each.keyword == "time"
-        }
+        times = (each for each in statements if each.keyword == "time")
+        self._times = {self._name(each): read_time(each.body or [], notes) for each in times}
         named = (self._name(each) for each in statements if each.keyword == "dbhome")
         self._home = (home or folder / next(named, _DEFAULT_HOME)).absolute()
         self.sources: list[Source] = []
@@ -52,7 +49,7 @@ class Configuration:
         self.default = self._default()
 
     def acl_at(self, sources: Sequence[Source], minute: int) -> Acl:
-        """For a client that these sources hold. The first whose time it is applies, even with no acl."""
+        """Returns the acl of the first of a client's sources whose time it is, or the default if that has none."""
         name = next((source.name for source in sources if minute in source.week), None)
         return next((acl for acl in self.acls if acl.source == name and minute in acl.week), self.default)
 
@@ -62,7 +59,7 @@ class Configuration:
         return statement.arguments[0]
 
     def _timed(self, statements: list[Statement]) -> Iterator[tuple[Statement, Week, list[Statement]]]:
-        """Each statement with its time and the rest of its body. `else` takes the head of the one before."""
+        """Yields each statement with its time and the rest of its body. `else` takes the head before it."""
         head, week = None, ALWAYS
         for statement in statements:
             if statement.keyword != "else":
@@ -84,7 +81,7 @@ class Configuration:
             yield head, week, body
 
     def _week(self, words: list[str], line: int) -> Week | None:
-        """None unless the words are `within NAME` or `outside NAME`."""
+        """Returns None unless the words are `within NAME` or `outside NAME`."""
         if len(words) != 2 or words[0] not in ("within", "outside"):
             return None
         if words[1] not in self._times:

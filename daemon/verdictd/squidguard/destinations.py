@@ -26,14 +26,14 @@ class Destination:
     line: int
     week: Week
     files: list[Path] = field(default_factory=list)
-    #: Lines that squidGuard honours and a list file would skip, such as a top-level domain.
+    #: squidGuard honours these lines, such as a top-level domain, but a list file would skip them.
     entries: list[str] = field(default_factory=list)
     expressions: list[str] = field(default_factory=list)
     redirects: bool = False
 
     @cached_property
     def sources(self) -> list[Path]:
-        """The folder, if it holds these files and no others."""
+        """Returns the folder, if it holds these files and no others."""
         if len(self.files) > 1 and {*files_of(self.files[0].parent)} == {*self.files}:
             return [self.files[0].parent]
         return self.files
@@ -75,7 +75,7 @@ def _read_list(into: Destination, statement: Statement, path: Path, notes: Notes
 
 
 def _skipped_entry(line: str, path: Path, number: int, notes: Notes) -> str | None:
-    """The entry of a line that a list file would skip."""
+    """Returns the entry of a line that a list file would skip."""
     if line.startswith("."):
         notes.in_list(path, number, "changed", "this now matches; squidGuard is put off by the leading dot")
     try:
@@ -93,7 +93,7 @@ def _skipped_entry(line: str, path: Path, number: int, notes: Notes) -> str | No
 
 
 class EntrySet:
-    """Entries, and what they cover."""
+    """An entry is `in` the set if one of the set's entries covers it."""
 
     def __init__(self, entries: Iterable[Entry]) -> None:
         self._by_host: dict[str, list[Entry]] = {}
@@ -115,11 +115,11 @@ class EntrySet:
         )
 
     def lists(self, entry: Entry) -> bool:
-        """Whether it is one of them."""
+        """Returns whether the set holds this very entry."""
         return entry in self._by_host.get(entry.host, ())
 
     def is_near(self, host: str) -> bool:
-        """Whether an entry could cover the host, or lie under it."""
+        """Returns whether an entry could cover the host, or lie under it."""
         return host in self._parents or not self._by_host.keys().isdisjoint(_upwards(host))
 
 

@@ -1,4 +1,4 @@
-"""From sources to groups, each with the rules that hold at each time of the week.
+"""This module makes groups of sources, each with the rules that hold at each time of the week.
 
 Outside its hours, a source's clients fall to the next source that holds them. A group has no such hours, so
 clients that would fall to different places become different groups.
@@ -19,14 +19,14 @@ from verdictd.squidguard.weeks import ALWAYS, Week
 
 @dataclass(frozen=True)
 class PlannedGroup:
-    #: Those that hold its clients, in order. None for everyone else.
+    #: These hold its clients, in order. The group for everyone else has none.
     sources: tuple[Source, ...]
     clients: Sequence[Member | Path]
     periods: dict[Rules, Week]
 
 
 def plan_groups(configuration: Configuration, notes: Notes) -> list[PlannedGroup]:
-    """The last is for the clients of no source."""
+    """Returns the groups in order. The last is for the clients of no source."""
     translator, stretches = PassTranslator(configuration, notes), _stretches(configuration)
 
     def group(sources: tuple[Source, ...], clients: Sequence[Member | Path]) -> PlannedGroup:
@@ -42,13 +42,13 @@ def plan_groups(configuration: Configuration, notes: Notes) -> list[PlannedGroup
         later = configuration.sources[position + 1 :]
         *shares, (chain, _) = _split((source,), members[source], later, members)
         groups += [group(sources, _joined(share)) for sources, share in shares]
-        groups.append(group(chain, source.clients.written))
+        groups.append(group(chain, source.written))
         _note_other_kinds(source, later, notes)
     return [*groups, group((), [])]
 
 
 def _stretches(configuration: Configuration) -> list[Week]:
-    """The week, cut so that nothing starts or ends within a piece."""
+    """Returns the week, cut so that nothing starts or ends within a piece."""
     stretches = [ALWAYS]
     weeks = {each.week for each in configuration.sources} | {each.week for each in configuration.acls}
     for week in weeks | {each.week for each in configuration.destinations}:
@@ -58,7 +58,7 @@ def _stretches(configuration: Configuration) -> list[Week]:
 
 def _comparable_members(sources: list[Source]) -> dict[Source, set[Member]]:
     """Ranges are cut wherever another starts or ends, so that any two are the same or apart."""
-    spans = [each for source in sources for each in source.clients.members if isinstance(each, Span)]
+    spans = [each for source in sources for each in source.members if isinstance(each, Span)]
     cuts = sorted({cut for span in spans for cut in (span.first, span.last + 1)})
 
     def pieces(member: Member) -> list[Member]:
@@ -67,7 +67,7 @@ def _comparable_members(sources: list[Source]) -> dict[Source, set[Member]]:
         within = cuts[bisect_left(cuts, member.first) : bisect_right(cuts, member.last + 1)]
         return [Span(first, after - 1) for first, after in pairwise(within)]
 
-    return {each: {piece for member in each.clients.members for piece in pieces(member)} for each in sources}
+    return {each: {piece for member in each.members for piece in pieces(member)} for each in sources}
 
 
 def _split(
@@ -94,8 +94,8 @@ def _joined(members: set[Member]) -> list[Member]:
 
 
 def _note_other_kinds(source: Source, later: list[Source], notes: Notes) -> None:
-    kinds = set(map(type, source.clients.members))
-    others = [f"`{each.name}`" for each in later if set(map(type, each.clients.members)) - kinds]
+    kinds = set(map(type, source.members))
+    others = [f"`{each.name}`" for each in later if set(map(type, each.members)) - kinds]
     if kinds and others and source.week != ALWAYS:
         cause = f"outside its hours, a client of `{source.name}` no longer falls to {' or '.join(others)}"
         notes.changed(source.line, f"{cause}: a group can't ask for an address and a user at once")

@@ -1,4 +1,4 @@
-"""The import from end to end."""
+"""This module runs the import from end to end."""
 
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from verdictd.squidguard.writing import PolicyWriter
 
 
 def import_configuration(path: Path, home: Path | None = None) -> tuple[str, list[str]]:
-    """The policy's text, and a line for all that is left out or changed. `home` replaces `dbhome`."""
+    """Returns the policy's text, and a line for all that is left out or changed. `home` replaces `dbhome`."""
     with path.open("rb") as file:
         content = file.read(MAX_POLICY_BYTES + 1)
     if len(content) > MAX_POLICY_BYTES:

@@ -11,7 +11,7 @@ from verdictd.squidguard.syntax import Notes, Statement
 
 
 def find_list(statement: Statement, owner: str, home: Path, notes: Notes) -> Path | None:
-    """None, with a note, if there is no such file."""
+    """Returns None, and leaves a note, if there is no such file."""
     name = statement.arguments[-1] if statement.arguments else "-"
     path = home / (f"dest/{owner}/{statement.keyword}" if name == "-" else name)
     if not path.is_file():

@@ -1,4 +1,4 @@
-"""A `pass` line, in which the first match decides, as rules in which the order of writing means nothing.
+"""This module turns a `pass` line, where the first match decides, into rules whose order means nothing.
 
 What is allowed goes on the whitelist and what is refused becomes a feed, which the whitelist beats. That is
 exact while every allowance comes first. Where a refusal comes first, the sites that both name are
@@ -19,7 +19,7 @@ _MAX_COPIED = 500
 
 
 class Item(NamedTuple):
-    """Of a whitelist or blacklist."""
+    """This is an item of a whitelist or blacklist."""
 
     kind: Literal["entry", "file", "regex"]
     text: str
@@ -128,7 +128,7 @@ class PassTranslator:
             self._notes.changed(check.line, cause)
 
     def _both(self, refused: Destination, allowed: Destination) -> list[Entry]:
-        """The entries of each that the other covers."""
+        """Returns the entries of each that the other covers."""
         if (refused, allowed) not in self._shared:
             if self._addresses in (refused, allowed):
                 other = allowed if refused is self._addresses else refused

@@ -1,4 +1,4 @@
-"""A `src` block: whom it holds, and how a group's `clients` say the same."""
+"""This module reads a `src` block: whom it holds, and how a group's `clients` say the same."""
 
 import re
 from dataclasses import dataclass, field
@@ -35,7 +35,7 @@ _CONDITIONS = {
 
 
 class Span(NamedTuple):
-    """Addresses from the first to the last, as numbers."""
+    """A span is the addresses from the first to the last, as numbers."""
 
     first: int
     last: int
@@ -57,14 +57,17 @@ class Span(NamedTuple):
         return f"{first}-{last}" if others else str(network)
 
 
-#: Addresses, `user:NAME` or `group:NAME`.
+#: A member is addresses, `user:NAME` or `group:NAME`.
 Member = Span | str
 
 
-@dataclass
-class Clients:
+@dataclass(eq=False)
+class Source:
+    name: str
+    line: int
+    week: Week
     members: list[Member] = field(default_factory=list)
-    #: The same for a policy, where a file stands for its members.
+    #: A policy lists these as the clients. A file stands for its members.
     written: list[Member | Path] = field(default_factory=list)
 
     def add(self, members: list[Member], file: Path | None = None) -> None:
@@ -72,49 +75,41 @@ class Clients:
         self.written += [file] if file else members
 
 
-@dataclass(frozen=True, eq=False)
-class Source:
-    name: str
-    line: int
-    week: Week
-    clients: Clients
-
-
 def read_source(name: str, line: int, week: Week, block: list[Statement], home: Path, notes: Notes) -> Source:
-    conditions: dict[str, Clients] = {}
+    conditions: dict[str, Source] = {}
     for statement in block:
-        kind = _CONDITIONS.get(statement.keyword)
-        _read(statement, conditions.setdefault(kind, Clients()) if kind else Clients(), home, notes)
+        kind, source = _CONDITIONS.get(statement.keyword), Source(name, line, week)
+        _read(statement, conditions.setdefault(kind, source) if kind else source, home, notes)
     # Of conditions that must all hold, the one that is likely to hold the fewest clients is kept.
     kept = next((kind for kind in ("users", "host names", "addresses") if kind in conditions), None)
     if len(conditions) > 1:
         both = " and ".join(conditions)
         notes.changed(line, f"`{name}` asks for {both} at once, which a group can't; only its {kept} count")
-    return Source(name, line, week, conditions[kept] if kept else Clients())
+    return conditions[kept] if kept else Source(name, line, week)
 
 
-def _read(statement: Statement, clients: Clients, home: Path, notes: Notes) -> None:
+def _read(statement: Statement, source: Source, home: Path, notes: Notes) -> None:
     keyword, line, text = statement.keyword, statement.line, " ".join(statement.arguments)
     if keyword == "ip":
         try:
-            clients.add([Span.parse(word) for word in re.sub(r" ?([-/]) ?", r"\1", text).split()])
+            source.add([Span.parse(word) for word in re.sub(r" ?([-/]) ?", r"\1", text).split()])
         except UserError as error:
             raise notes.error(line, str(error)) from None
     elif keyword == "user":
-        clients.add(list(map(_user, statement.arguments)))
+        source.add(list(map(_user, statement.arguments)))
         if re.search(r"@|\\|%5c|%40", text, re.I):
             notes.changed(line, "a user is known by name alone, whatever the domain or realm")
     elif keyword in ("iplist", "userlist"):
         if path := find_list(statement, "", home, notes):
-            _read_file(path, clients, notes, users=keyword == "userlist")
+            _read_file(path, source, notes, users=keyword == "userlist")
     elif keyword == "ldapusersearch" and (groups := _MEMBER_OF.findall(unquote(text))):
-        clients.add([f"group:{directory_name(group)}" for group in groups])
+        source.add([f"group:{directory_name(group)}" for group in groups])
         notes.changed(line, "the directory is not searched: the proxy must pass the user's groups")
     else:
         notes.left_out(line, f"`{keyword}`: {_LEFT_OUT.get(keyword, 'unknown in a src block')}")
 
 
-def _read_file(path: Path, clients: Clients, notes: Notes, *, users: bool) -> None:
+def _read_file(path: Path, source: Source, notes: Notes, *, users: bool) -> None:
     """The policy names the file if it would read it as squidGuard does, and else holds its members."""
     members: list[Member] = []
     read_alike = True
@@ -129,7 +124,7 @@ def _read_file(path: Path, clients: Clients, notes: Notes, *, users: bool) -> No
             except UserError as error:
                 notes.in_list(path, number, "left out", str(error))
                 read_alike = False
-    clients.add(members, path if read_alike else None)
+    source.add(members, path if read_alike else None)
 
 
 def _user(name: str) -> str:

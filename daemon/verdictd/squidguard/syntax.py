@@ -8,7 +8,7 @@ from pathlib import Path
 
 from verdictd.base.errors import UserError
 
-#: Of one kind, for one list file.
+#: One list file gets this many notes of one kind.
 _MAX_ALIKE = 10
 
 
@@ -34,7 +34,7 @@ class Notes:
         return UserError(f"{self._configuration}:{line}: {cause}")
 
     def lines(self) -> list[str]:
-        """The configuration's own come first."""
+        """Returns the notes, with those on the configuration itself first."""
         ordered = sorted(self._notes, key=lambda note: (note[0] != self._configuration, note))
         return [f"{file}:{line}: {text}" for file, line, text in ordered] + [
             f"{file}: {count - _MAX_ALIKE:,} more lines {kind}"
@@ -55,7 +55,7 @@ _TOKEN = re.compile(
 )
 _TIMED = {"within", "outside", "log", "logfile"}
 _LOOK_UPS = {"execuserlist", "userquery", "ldapusersearch", "ldapipsearch"}
-#: By the kind of block: the words that start a statement even in the middle of a line.
+#: In each kind of block, these words start a statement even in the middle of a line.
 _KEYWORDS = {
     "src": {"ip", "iplist", "user", "userlist", "userquota", "domain", "continue", *_LOOK_UPS, *_TIMED},
     "dest": {"domainlist", "urllist", "expressionlist", "redirect", "rewrite", *_TIMED},
@@ -72,7 +72,7 @@ class Statement:
     line: int
     keyword: str
     arguments: list[str] = field(default_factory=list)
-    #: What stands in the braces after it.
+    #: This stands in the braces after it.
     body: list["Statement"] | None = None
 
 
@@ -117,7 +117,7 @@ def _starts_statement(word: str, current: Statement, kind: str) -> bool:
 
 
 def _kind_of(statements: list[Statement], outer: str) -> str:
-    """Of the block that the last statement opens."""
+    """Returns the kind of the block that the last statement opens."""
     if outer == "acl":
         return "rule"
     return next((each.keyword for each in reversed(statements) if each.keyword != "else"), "else")

@@ -1,4 +1,4 @@
-"""A `time` block as the minutes of the week that it holds, and such minutes as the windows of schedules."""
+"""This module turns a `time` block into the minutes of the week, and such minutes into schedules."""
 
 import re
 from itertools import groupby
@@ -8,7 +8,7 @@ from verdictd.base.errors import UserError
 from verdictd.policy.times import DAYS, MINUTES_A_DAY, parse_days, parse_time_of_day
 from verdictd.squidguard.syntax import Notes, Statement
 
-#: Minutes since Monday 00:00.
+#: A week is a set of minutes since Monday 00:00.
 Week = frozenset[int]
 ALWAYS: Week = frozenset(range(7 * MINUTES_A_DAY))
 

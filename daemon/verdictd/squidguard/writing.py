@@ -1,4 +1,4 @@
-"""Groups and their rules as the text of a policy that a person can go on editing."""
+"""This module writes groups and their rules as a policy that a person can go on editing."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,7 +22,7 @@ _HEAD = """\
 # The lists act, and the model only records what it would do. After a week's trial, change this to `enforce`.
 mode: monitor-model
 """
-#: What the well-known collections call the model's categories.
+#: The well-known collections call the standard categories by these names.
 _OTHER_NAMES = {"porn": "adult", "gamble": "gambling", "spyware": "malware"}
 _LONGEST_NAME = 56
 
@@ -97,10 +97,8 @@ class PolicyWriter:
             for line in self._schedules(windows_of(week), list(self._settings(rules, base)))
         ]
         if schedules:
-            yield from [
-                "schedules:  # by this machine's clock, unless `timezone` is set",
-                *_indented(schedules),
-            ]
+            yield "schedules:  # by this machine's clock, unless `timezone` is set"
+            yield from _indented(schedules)
 
     def _schedules(self, windows: list[Window], settings: list[str]) -> Iterator[str]:
         """The settings are written once, and further windows refer to them."""
@@ -113,7 +111,7 @@ class PolicyWriter:
             yield f"- {{<<: *{anchor}, {', '.join(window)}}}"
 
     def _settings(self, rules: Rules, under: Rules) -> Iterator[str]:
-        """What must be laid over `under` to come to `rules`."""
+        """Yields what must be laid over `under` to come to `rules`."""
         if rules.blocks_rest != under.blocks_rest:
             yield f"default: {'block' if rules.blocks_rest else 'allow'}"
         if rules.blocks_addresses != under.blocks_addresses:
@@ -123,16 +121,14 @@ class PolicyWriter:
             yield "categories:"
             for feed in switched:
                 yield f"  {_flow(self._categories[feed])}: {_flow({'enabled': feed in rules.feeds})}"
-        allowed, refused = (
-            _without(rules.whitelist, under.whitelist),
-            _without(rules.blacklist, under.blacklist),
-        )
+        allowed = _without(rules.whitelist, under.whitelist)
+        refused = _without(rules.blacklist, under.blacklist)
         yield from _listed("whitelist", (_list_item(item) for item in allowed))
         yield from _listed("blacklist", (_list_item(i, self._categories[i.destination]) for i in refused))
 
 
 def _categories(destinations: list[Destination]) -> dict[Destination, str]:
-    """One each. That of the model where it fits, so that switching the list off spares those sites."""
+    """Gives each a category. A standard one is used where it fits, so switching it off spares the sites."""
     names = _Names(*STANDARD_CATEGORIES)
     categories: dict[Destination, str] = {}
     for each in sorted(destinations, key=lambda each: each.name.lower() not in STANDARD_CATEGORIES):
@@ -144,7 +140,7 @@ def _categories(destinations: list[Destination]) -> dict[Destination, str]:
 
 
 def _shared(periods: Sequence[Rules], settings: Rules) -> Rules:
-    """The list items that all of them hold."""
+    """Returns the list items that all of them hold."""
     whitelist, blacklist = periods[0].whitelist, periods[0].blacklist
     for rules in periods:
         whitelist = _without(whitelist, _without(whitelist, rules.whitelist))
@@ -168,7 +164,7 @@ def _list_item(item: Item, category: str | None = None) -> str:
 
 
 def _flow(value: object) -> str:
-    """As YAML on one line."""
+    """Returns YAML on one line."""
     text = yaml.safe_dump([value], default_flow_style=True, sort_keys=False, allow_unicode=True, width=2**30)
     return text.strip()[1:-1]
 

@@ -33,25 +33,26 @@ _IGNORED_WITHIN = str.maketrans("", "", "\t\r\n")
 # `host:443` names no scheme, and neither does `bank.example:x@lure.example`.
 _SCHEME = re.compile(r"([a-z][a-z0-9+.-]*(?=://)|[a-z][a-z0-9+-]*(?=:(?!\d+(?:[/\\?#]|$)))):", re.I | re.A)
 _SECRETS_WITHIN = re.compile(r"(?<=:/)[^/?]*@|\?.*", re.S)
-#: `;jsessionid=...` and its like, and the segment in which ASP.NET keeps a session: `/(S(...))`.
+#: This finds `;jsessionid=...` and its like, and the segment in which ASP.NET keeps a session: `/(S(...))`.
 _PATH_PARAMETERS = re.compile(r";[^/;=]*=[^/]*|(?<=/)\((?:[A-Z]\([^/()]*\))+\)(?![^/;])")
 _AUTHORITY = re.compile(r"[/\\]*(?:[^/\\?#]*@)?([^/\\?#]*)")
 # DNS stops at 253 bytes, and the cost of Punycode grows with the square of a label's length.
 _MAX_HOST_CHARACTERS = 2048
+_suffixes = cache(PublicSuffixList)
 
 
 class Url(NamedTuple):
-    #: Lower case; empty where the text named none.
+    #: This is in lower case, and empty if the text named none.
     scheme: str
-    #: Lower-case ASCII with no final dot. An IPv6 address keeps its brackets.
+    #: This is lower-case ASCII with no final dot. An IPv6 address keeps its brackets.
     host: str
-    #: The scheme's own where the text named none.
+    #: This is the scheme's own where the text named none.
     port: int
-    #: Percent-decoded once, with `.`, `..` and empty segments resolved: "" or "/a/b". Keeps its letter case.
+    #: This is "" or "/a/b": percent-decoded once, with `.`, `..` and empty segments resolved, in its own case.
     path: str
-    #: As a browser would send it, without the question mark.
+    #: This is as a browser would send it, without the question mark.
     query: str
-    #: The host, if it is an IP address.
+    #: This is the host, if it is an IP address.
     address: Address | None
 
     @property
@@ -61,15 +62,19 @@ class Url(NamedTuple):
         return any(self.address in network for network in _LOCAL_NETWORKS)
 
     @property
+    def likely_scheme(self) -> str:
+        return self.scheme or ("https" if self.port == 443 else "http")
+
+    @property
     def path_with_parameters(self) -> str:
-        """The path, less the credentials and query of any URL that stands within it."""
+        """Returns the path, less the credentials and query of any URL that stands within it."""
         if ":/" not in self.path:
             return self.path
         return _resolve(_SECRETS_WITHIN.sub("", self.path))
 
     @property
     def kept_path(self) -> str:
-        """The path as it may be stored: `path_with_parameters`, less the parameters."""
+        """Returns the path as it may be stored: `path_with_parameters`, less the parameters."""
         path = self.path
         if ";" in path or "(" in path or ":/" in path:
             return _resolve(without_parameters(self.path_with_parameters))
@@ -77,8 +82,8 @@ class Url(NamedTuple):
 
     @property
     def redacted(self) -> str:
-        """The form that may be kept: no credentials, path parameters, query or fragment."""
-        scheme = self.scheme or ("https" if self.port == 443 else "http")
+        """Returns the form that may be kept: no credentials, path parameters, query or fragment."""
+        scheme = self.likely_scheme
         port = "" if self.port == _DEFAULT_PORTS.get(scheme) else f":{self.port}"
         path = quote(self.kept_path, safe="/:@!$&'()*+,;=", errors="surrogateescape") if self.path else ""
         return f"{scheme}://{self.host}{port}{path or '/'}"
@@ -88,7 +93,7 @@ _new_url = quick_constructor(Url, "scheme host port path query address")
 
 
 def parse_url(text: str) -> Url:
-    """Read a URL, or `host`, `host/path` or `host:port`. Raises `UserError` or `LimitError`."""
+    """Reads a URL, or `host`, `host/path` or `host:port`. Raises `UserError` for anything else."""
     if len(text) > _MAX_HOST_CHARACTERS:
         _check_size(text)
     scheme, _, rest = text.partition("://")
@@ -118,13 +123,13 @@ def without_parameters(path: str) -> str:
 
 
 def parse_address(text: str) -> Address:
-    """Read an IP address, with no regard to its zone or to IPv4 being mapped into IPv6."""
+    """Reads an IP address, with no regard to its zone or to IPv4 being mapped into IPv6."""
     address = ip_address(text.strip("[]").partition("%")[0])
     return (address.ipv4_mapped or address) if isinstance(address, IPv6Address) else address
 
 
 def split_scheme(text: str) -> tuple[str, str]:
-    """The scheme, which may be empty, and all that follows its colon."""
+    """Returns the scheme, which may be empty, and all that follows its colon."""
     text = text.strip(_IGNORED_AT_ENDS)
     if not text.isprintable():
         text = text.translate(_IGNORED_WITHIN)
@@ -174,13 +179,8 @@ def _no_url(text: str) -> UserError:
     return UserError(f"not a URL: {text[:80]!r}")
 
 
-@cache
-def _suffixes() -> PublicSuffixList:
-    return PublicSuffixList()
-
-
 def site_of(url: Url) -> str:
-    """The registrable domain; each tenant of a shared host, such as `name.pages.dev`, is a site."""
+    """Returns the registrable domain; each tenant of a shared host, such as `name.pages.dev`, is a site."""
     if url.address is not None:
         return url.host
     return _suffixes().privatesuffix(url.host) or url.host

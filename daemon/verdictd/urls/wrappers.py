@@ -1,4 +1,4 @@
-"""Finding the URL inside a translation, AMP, cache or web-archive link."""
+"""This module finds the URL inside a translation, AMP, cache or web-archive link."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -25,7 +25,7 @@ _ARCHIVE_TODAY = r"archive\.(?:today|ph|is|li|vn|fo|md)"
 
 
 def possible_wrappers(urls: Sequence[Url]) -> set[int]:
-    """By position. Most batches have none, and cost a few scans of one string."""
+    """Returns positions in the batch. Most batches have none, and cost a few scans of one string."""
     hosts, found = " ".join([url.host for url in urls]), set[int]()
     for hint in filter(hosts.__contains__, _HOST_HINTS):
         found.update(accumulate([before.count(" ") for before in hosts.split(hint)[:-1]]))
@@ -33,7 +33,7 @@ def possible_wrappers(urls: Sequence[Url]) -> set[int]:
 
 
 def targets_of(url: Url) -> list[Url] | None:
-    """Also those within those, and each where a link names several. None if it names too many to judge."""
+    """Returns every URL that the link wraps, at any depth, or None if it names too many to judge."""
     found, named = [url], 0
     try:
         for wrapper in found:
