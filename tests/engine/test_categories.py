@@ -58,7 +58,7 @@ def test_a_policy_follows_a_change_of_model_in_any_process(asked):
     assert (decision.category, decision.scores) == ("vaping", [0, 0.5])
 
 
-def test_a_category_that_the_model_lacks_is_refused_unless_a_former_model_had_it(asked):
+def test_a_category_that_the_model_lacks_is_refused_unless_a_registered_model_has_it(asked):
     rolled_back = replace(asked.snapshot, model=GivenScores(SCORES))
     assert Asked(rolled_back).verdict("shop.example") == "ALLOW"
     with pytest.raises(UserError, match=r"policy.yaml:3: unknown key `vaping`: neither the model nor a feed"):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from verdictd.lists.compiler import TableBuilder
 from verdictd.lists.entries import parse_entry
-from verdictd.lists.keys import Lookup
+from verdictd.lists.table import Lookup
 from verdictd.urls.canonical import parse_url
 
 hosts = st.lists(st.sampled_from(["www", "a", "ba"]), max_size=2).map(

@@ -7,7 +7,7 @@ import yaml
 from tests.support.needs import ROOT
 from verdictd.base.errors import UserError
 from verdictd.engine.policy_tests import run_tests
-from verdictd.policy.validation import editor_schema
+from verdictd.policy.schema import editor_schema
 
 BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x, x]\n" + "".join(
     f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 10)}]\n" for n in range(1, 12)

@@ -18,7 +18,7 @@ def as_typed(argument: str) -> str:
 
 
 def as_meant(text: str) -> str:
-    """Returns a value from a file, without the curly quotes and invisible marks that pasting leaves around it."""
+    """Returns a value without the curly quotes and invisible marks that pasting leaves around it."""
     if "\ufffd" in text:
         raise UserError(f"{text[:80]!r} is not UTF-8; save the file in that encoding")
     return text.strip().strip("\u2018\u2019\u201c\u201d\u201e\u200b\u200e\u200f\u2060\ufeff")

@@ -47,7 +47,7 @@ def check(
 @command.command()
 def schema() -> None:
     """Print the JSON Schema of a policy file, for editors."""
-    from verdictd.policy.validation import editor_schema
+    from verdictd.policy.schema import editor_schema
 
     print(editor_schema(), end="")
 

@@ -45,7 +45,7 @@ class Pass(NamedTuple):
 
 @dataclass(frozen=True)
 class Snapshot:
-    """A snapshot is all that a decision reads, with the policy bound to the model. A change makes a new one."""
+    """A snapshot is all that a decision reads, with the policy bound to the model. It never changes."""
 
     policy: Policy
     model: Model

@@ -20,10 +20,10 @@ _MAX_WARNINGS = 20
 _MAX_PATH_ENTRIES = 5000
 
 
-def run_tests(snapshot: Snapshot, now: float, former_categories: Collection[str] = ()) -> list[str]:
+def run_tests(snapshot: Snapshot, now: float, registered: Collection[str] = ()) -> list[str]:
     """Raises `PolicyError` if a category is unknown or a test fails. Warns of each test that can't run."""
-    snapshot.policy.check_categories(former_categories)
-    failures, warnings = _results(snapshot, now, former_categories)
+    snapshot.policy.check_categories(registered)
+    failures, warnings = _results(snapshot, now, registered)
     if failures:
         raise PolicyError("\n".join(failures.values()))
     return warnings
@@ -36,7 +36,7 @@ def broken_tests(before: Snapshot, after: Snapshot, now: float) -> list[str]:
 
 
 def _results(
-    snapshot: Snapshot, now: float, former_categories: Collection[str] = ()
+    snapshot: Snapshot, now: float, registered: Collection[str] = ()
 ) -> tuple[dict[Expectation, str], list[str]]:
     awaited = [feed.name for feed in snapshot.policy.feeds if feed.compiled is None]
     failures, warnings = {}, []
@@ -45,7 +45,7 @@ def _results(
         assert isinstance(decision, Decision)  # the loader has parsed the URL
         if (fault := _fault(test, decision)) is None:
             continue
-        if test.category in former_categories and test.category not in snapshot.model.categories:
+        if test.category in registered and test.category not in snapshot.model.categories:
             warnings.append(f"{test.origin}: test not run, since the serving model lacks `{test.category}`")
         elif awaited and test.verdict == "BLOCK" and decision.ruling.reason == "model":
             warnings.append(

@@ -24,10 +24,9 @@ import hmac
 import secrets
 import struct
 from binascii import crc_hqx
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import lru_cache
 from itertools import count
-from typing import NamedTuple
 
 from verdictd.base.errors import UserError
 from verdictd.base.vocabulary import REASONS, STANDARD_CATEGORIES, VERDICTS, Reason, Verdict
@@ -57,12 +56,9 @@ class Receipts:
 
     def issue(self, decision: Decision, model: str, at: float) -> str:
         ruling, url = decision.ruling, decision.subject
-        layout, form, checksum, two_bytes, no_scores, tail = _template(
-            ruling.verdict, ruling.category, ruling.reason, ruling.feed, decision.profile, model
-        )
-        second, serial = int(at) & 0xFFFFFFFF, next(self._serials) & 0xFFFFFFFF
-        body = layout.pack(form, second, serial, checksum, two_bytes, *(decision.scores or no_scores)) + tail
-        return (body + self._sign(form, body, url.host, url.kept_path)).hex()
+        pack = _packer(ruling.verdict, ruling.category, ruling.reason, ruling.feed, decision.profile, model)
+        body = pack(int(at) & 0xFFFFFFFF, next(self._serials) & 0xFFFFFFFF, decision.scores)
+        return (body + self._sign(body, url.host, url.kept_path)).hex()
 
     def read(self, receipt: str, url: Url, policy: Policy) -> Served:
         """Raises `UserError` unless the id was given for this URL. The policy names its lists' categories."""
@@ -73,33 +69,23 @@ class Receipts:
         body, signature = raw[:-_SIGNATURE_BYTES], raw[-_SIGNATURE_BYTES:]
         # Some ids of format 1 sign the path's parameters too.
         paths = url.kept_path, url.path_with_parameters
-        fitting = (self._sign(body[0], body, url.host, path) for path in paths if body)
+        fitting = (self._sign(body, url.host, path) for path in paths if body)
         if raw.hex() != receipt or not any(hmac.compare_digest(signature, each) for each in fitting):
             raise UserError("the id is not one that this daemon gave for that URL")
         return _unpack(body, policy.groups.list_categories)
 
-    def _sign(self, form: int, body: bytes, host: str, path: str) -> bytes:
+    def _sign(self, body: bytes, host: str, path: str) -> bytes:
         """Leaves the query out, so that a URL from a log without it still fits."""
-        signer = self._signers[form == _LONG].copy()
+        signer = self._signers[body[0] == _LONG].copy()
         signer.update(f"{len(body)} {host}{path}".encode(errors="surrogateescape") + body)
         return signer.digest()
 
 
-class _Template(NamedTuple):
-    """Many receipts share all this, so it is worked out once."""
-
-    layout: struct.Struct
-    form: int
-    checksum: int
-    two_bytes: int
-    no_scores: tuple[float, ...]
-    tail: bytes
-
-
 @lru_cache(maxsize=1024)
-def _template(
+def _packer(
     verdict: Verdict, category: str | None, reason: Reason, feed: str | None, profile: Profile, model: str
-) -> _Template:
+) -> Callable[[int, int, list[float] | None], bytes]:
+    """Returns a function that packs a time, a serial number and scores with what many receipts share."""
     categories = profile.categories
     own, checksum = _own_categories(profile.treatments, categories)
     switches = sum(profile.treatments[name].enabled << bit for bit, name in enumerate((*categories, *own)))
@@ -110,8 +96,8 @@ def _template(
         form, two_bytes, one_byte = _LONG, len(categories), 0
         names += [f"{switches:x}", *(_ABBREVIATED.get(name, name) for name in categories)]
     tail = bytes((VERDICTS.index(verdict), REASONS.index(reason), one_byte)) + "\0".join(names).encode()
-    layout = struct.Struct(f"{_HEAD.format}{len(categories)}e")
-    return _Template(layout, form, checksum, two_bytes, (-1.0,) * len(categories), tail)
+    pack, missing = struct.Struct(f"{_HEAD.format}{len(categories)}e").pack, (-1.0,) * len(categories)
+    return lambda at, serial, scores: pack(form, at, serial, checksum, two_bytes, *(scores or missing)) + tail
 
 
 def _unpack(body: bytes, list_categories: Collection[str]) -> Served:

@@ -31,7 +31,7 @@ class TableCache:
         return cls(Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "verdictd", borrowed)
 
     def get(self, source: Path, size: int | None = None) -> tuple[CompiledList, str]:
-        """Returns the compiled list, and the digest of its source. Of a single file, `size` takes only the start."""
+        """Returns the list and its source's digest. Of a single file, `size` takes only the start."""
         digest = digest_of(source, size)
         ending = f"{digest}.{FORMAT}.table"
         prefix = "" if self.borrowed is None else xxhash.xxh3_64_hexdigest(os.fsencode(source)) + "-"

@@ -18,9 +18,8 @@ from verdictd.base.vocabulary import MAX_LIST_ENTRIES
 from verdictd.lists.compiled import CompiledList, Part
 from verdictd.lists.dialects import SIMPLE_LINES, read_line
 from verdictd.lists.entries import Entry
-from verdictd.lists.keys import bloom_places, host_key, keys_of
 from verdictd.lists.sources import DAMAGE, SourceReader
-from verdictd.lists.table import FLAG_BITS, MAX_POSITION, WWW, ListTable
+from verdictd.lists.table import FLAG_BITS, MAX_POSITION, WWW, ListTable, bloom_places, host_key, keys_of
 
 _MIN_BLOOM_BYTES = 64
 

@@ -1,18 +1,23 @@
-"""This module reads YAML as operators write it, into plain data that remembers its lines.
+"""This module reads YAML as operators write it, holds it to a schema, and names the line of each fault.
 
 Every scalar stays text, so `22:00`, `no` and `1:2:3:4:5:6:7:8` reach the schema as they were typed.
 """
 
+import difflib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
 
 from verdictd.base.errors import UserError
+from verdictd.policy import schema
 
 Location = tuple[str | int, ...]
+T = TypeVar("T", bound=schema.KnownKeys)
 
 _MAX_DEPTH = 20
 #: This counts expanded aliases too. A 4 MiB file of ordinary entries holds a third as many.
@@ -21,6 +26,20 @@ _NULLS = ("", "~", "null", "Null", "NULL")
 # To YAML, `*.site.example` is a broken alias. A stand-in hides the star from it.
 _WILDCARD = re.compile(r"(?<=[\s\[,])\*(?=\.)")
 _STAND_IN = "\ue000"
+_MAX_FAULTS = 10
+_NEEDS = {
+    "model_type": "needs keys and values",
+    "dict_type": "needs keys and values",
+    "string_type": "needs a single value",
+    "bool_parsing": "must be true or false",
+    "bool_type": "must be true or false",
+    "too_short": "needs at least one value",
+    "string_pattern_mismatch": "holds a control character",
+    **dict.fromkeys(
+        ("float_parsing", "float_type", "finite_number", "less_than_equal", "greater_than_equal"),
+        "must be a number from 0 to 1",
+    ),
+}
 
 
 class PolicyError(UserError):
@@ -135,3 +154,40 @@ class _Reader:
             del own["<<"]
             return {key: value for base in (*reversed(bases), own) for key, value in base.items()}
         return own
+
+
+def validate(document: Document, model: type[T]) -> T:
+    try:
+        return model.model_validate(document.data)
+    except ValidationError as error:
+        faults = error.errors(include_url=False)[:_MAX_FAULTS]
+        lines = (f"{document.origin(fault['loc'])}: {_describe(fault)}" for fault in faults)
+        raise PolicyError("\n".join(lines)) from None
+
+
+def suggestion(word: str, known: set[str], likeness: float = 0.6) -> str:
+    close = difflib.get_close_matches(word[:80], sorted(known - {word}), n=1, cutoff=likeness)
+    return f"; did you mean `{close[0]}`?" if close else ""
+
+
+def _describe(fault: ErrorDetails) -> str:
+    keys = [part for part in fault["loc"] if isinstance(part, str) and not part.startswith("<")]
+    key = keys[-1][:80] if keys else "the file"
+    if fault["type"] == "extra_forbidden":
+        known = _all_keys(schema.KnownKeys)
+        if key in known:
+            return f"unknown key `{key}` in this place; check its indentation"
+        return f"unknown key `{key}`{suggestion(key, known)}"
+    if fault["type"] == "missing":
+        return f"`{key}` is missing"
+    subject = f"`{key}`" if keys else key
+    if fault["type"] == "value_error":
+        return f"{subject}: {fault['ctx']['error']}"
+    needs = _NEEDS.get(fault["type"]) or fault["msg"].replace("Input should", "must").replace("String ", "")
+    found = f", not {fault['input'][:80]!r}" if isinstance(fault["input"], str) else ""
+    return f"{subject} {needs}{found}"
+
+
+def _all_keys(model: type[schema.KnownKeys]) -> set[str]:
+    own = {field.alias or name for name, field in model.model_fields.items()}
+    return own.union(*map(_all_keys, model.__subclasses__()))

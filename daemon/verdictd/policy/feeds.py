@@ -9,8 +9,7 @@ from itertools import compress
 import xxhash
 
 from verdictd.lists.compiled import CompiledList, Part
-from verdictd.lists.keys import Lookup
-from verdictd.lists.table import Match
+from verdictd.lists.table import Lookup, Match
 from verdictd.policy.own_lists import blocking_matches
 from verdictd.policy.profile import Profile
 from verdictd.policy.requests import Ruling

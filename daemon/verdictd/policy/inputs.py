@@ -110,11 +110,11 @@ class Inputs:
         return None
 
     def _compile(self, source: Path) -> tuple[CompiledList, str]:
-        _, _, content, digest = self._read(source, self.cache)
-        if isinstance(content, Exception):
-            raise _unreadable(source, content)
-        assert isinstance(content, CompiledList)
-        return content, digest
+        reading = self._read(source, self.cache)
+        if isinstance(reading.content, Exception):
+            raise _unreadable(source, reading.content)
+        assert isinstance(reading.content, CompiledList)
+        return reading.content, reading.digest
 
     def _read(self, source: Path, cache: TableCache | None) -> Reading:
         reading = self._earlier.get(source)

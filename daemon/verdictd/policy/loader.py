@@ -14,7 +14,7 @@ from verdictd.lists.cache import TableCache
 from verdictd.lists.compiler import check_entry_count
 from verdictd.lists.dialects import strip_comment
 from verdictd.policy import schema
-from verdictd.policy.document import Document, Location, PolicyError, read_document
+from verdictd.policy.document import Document, Location, PolicyError, read_document, suggestion, validate
 from verdictd.policy.feeds import Feed
 from verdictd.policy.groups import ClientIndex, Group, Groups, Layer, Schedule
 from verdictd.policy.inputs import Inputs
@@ -22,7 +22,6 @@ from verdictd.policy.list_loader import ListLoader, skipped_lines, tie_warnings
 from verdictd.policy.requests import Client, Request, require_client
 from verdictd.policy.rules import Expectation, Policy
 from verdictd.policy.times import parse_moment
-from verdictd.policy.validation import suggestion, validate
 from verdictd.urls.canonical import parse_url
 
 _LIST_KEYS = {True: ("whitelist", "allowlist"), False: ("blacklist", "blocklist")}
@@ -44,13 +43,13 @@ def load_policy(path: Path | None, state: StateFolder | None = None, inputs: Inp
 
 
 @contextmanager
-def _at(document: Document, *location: str | int) -> Iterator[None]:
+def _at(origin: str) -> Iterator[None]:
     try:
         yield
     except PolicyError:
         raise
     except UserError as error:
-        raise document.error(location, error) from None
+        raise PolicyError(f"{origin}: {error}") from None
 
 
 class _Loader:
@@ -71,7 +70,7 @@ class _Loader:
         feeds = tuple(self._feed(feed, number) for number, feed in enumerate(self._file.feeds))
         self._require_distinct("feeds", [feed.name for feed in feeds])
         tests = tuple(self._test(test, number) for number, test in enumerate(self._file.tests))
-        with _at(self._document):
+        with _at(self._document.origin(())):
             lists = self._lists.build()
             warnings = (*tie_warnings(lists), *self._lists.warnings, *self._warnings)
             policy = Policy(
@@ -104,7 +103,7 @@ class _Loader:
     def _group(self, group: schema.GroupKeys, number: int, clients: ClientIndex) -> Group:
         here = ("groups", number)
         for index, client in enumerate(group.clients):
-            with _at(self._document, *here, "clients", index):
+            with _at(self._document.origin((*here, "clients", index))):
                 if isinstance(client, str):
                     clients.add(client, number)
                 else:
@@ -118,10 +117,8 @@ class _Loader:
 
     def _add_client_file(self, path: Path, group: int, clients: ClientIndex) -> None:
         for number, line in enumerate(self._inputs.text(path).splitlines(), 1):
-            try:
+            with _at(f"{path}:{number}"):
                 clients.add_line(strip_comment(line), group)
-            except UserError as error:
-                raise PolicyError(f"{path}:{number}: {error}") from None
 
     def _layer(self, place: schema.Place, here: Location) -> Layer:
         number, given = next(self._places), place.given()
@@ -130,11 +127,8 @@ class _Loader:
                 raise self._document.error((*here, keys[1]), f"repeated key: `{keys[1]}` is `{keys[0]}`")
             for key in keys:
                 for index, item in enumerate(given.get(key, ())):
-                    origin = self._document.origin((*here, key, index))
-                    try:
+                    with _at(origin := self._document.origin((*here, key, index))):
                         self._lists.add(item, number, origin, allows=allows)
-                    except UserError as error:
-                        raise PolicyError(f"{origin}: {error}") from None
         for name in place.categories:
             if name not in self._feed_categories:
                 self._wanted_categories.setdefault(name, self._document.origin((*here, "categories", name)))
@@ -145,7 +139,7 @@ class _Loader:
     def _feed(self, given: schema.FeedKeys, number: int) -> Feed:
         name = given.name or f"feed-{number + 1}"
         feed = Feed(name, given.source, given.refresh, given.category, given.categories)
-        with _at(self._document, "feeds", number, "source"):
+        with _at(self._document.origin(("feeds", number, "source"))):
             if feed.is_remote:
                 parse_url(feed.source)
                 if self._state:
@@ -169,12 +163,12 @@ class _Loader:
         return feed
 
     def _test(self, test: schema.ExpectationKeys, number: int) -> Expectation:
-        with _at(self._document, "tests", number):
+        with _at(origin := self._document.origin(("tests", number))):
             parse_url(test.url)
             require_client(test.client)
             at = None if test.at is None else parse_moment(test.at, self._file.timezone)
         request = Request(test.url, Client(test.client, test.user, tuple(test.groups)))
-        return Expectation(request, at, test.verdict, test.category, self._document.origin(("tests", number)))
+        return Expectation(request, at, test.verdict, test.category, origin)
 
     def _add_overrides(self, path: Path, groups: Groups) -> None:
         document = read_document(str(path), self._inputs.text(path, optional=True))
@@ -190,7 +184,7 @@ class _Loader:
             else:
                 self._warnings.append(f"{origin}: does nothing, since no group is named `{override.group}`")
                 continue
-            with _at(document, "whitelist", index):
+            with _at(origin):
                 listed = schema.ListItem.model_construct(entry=override.entry, until=override.until)
                 self._lists.add(listed, place, origin, allows=True)
 

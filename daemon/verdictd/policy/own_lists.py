@@ -10,8 +10,7 @@ import re2
 
 from verdictd.lists.compiled import CompiledList
 from verdictd.lists.entries import Entry
-from verdictd.lists.keys import Lookup
-from verdictd.lists.table import EXCEPTION, IMPORTANT, ListTable, Match, Specificity
+from verdictd.lists.table import EXCEPTION, IMPORTANT, ListTable, Lookup, Match, Specificity
 from verdictd.policy.profile import Profile
 from verdictd.policy.requests import Ruling
 from verdictd.urls.canonical import Url
@@ -106,7 +105,7 @@ class OwnLists:
         return regex_set([expression for expression, _ in self.regexes])
 
     def rulings(self, lookup: Lookup, profiles: Sequence[Profile], now: float) -> dict[int, Ruling]:
-        """Rules by position in the batch. The most specific entry wins, then the innermost place, then BLOCK."""
+        """Rules by position in the batch. The most specific entry wins, then the inner place, then BLOCK."""
         best: dict[int, _Candidate] = {}
         for number, listings, matches, file in self._hits(lookup, profiles):
             for place, rank in profiles[number].places.items():

@@ -12,14 +12,13 @@ import xxhash
 from verdictd.base.vocabulary import Verdict
 from verdictd.lists.compiled import CompiledList
 from verdictd.lists.compiler import TableBuilder
-from verdictd.lists.keys import Lookup
-from verdictd.policy.document import PolicyError
+from verdictd.lists.table import Lookup
+from verdictd.policy.document import PolicyError, suggestion
 from verdictd.policy.feeds import Feed
 from verdictd.policy.groups import Groups
 from verdictd.policy.own_lists import OwnLists
 from verdictd.policy.profile import Profile
 from verdictd.policy.requests import Request, Ruling
-from verdictd.policy.validation import suggestion
 from verdictd.urls.canonical import Url
 
 
@@ -71,20 +70,19 @@ class Policy:
         """Returns the categories that have settings, although neither the model nor a feed has them."""
         return [name for name in self.wanted_categories if name not in self.groups.model_categories]
 
-    def check_categories(self, former: Collection[str] = ()) -> list[str]:
-        """Raises `PolicyError` for an unknown category, but only returns a warning if it is a `former` one.
+    def check_categories(self, registered: Collection[str] = ()) -> list[str]:
+        """Raises `PolicyError` for an unknown category, but only returns a warning for a `registered` one.
 
-        Those are the categories of the models that have served before, so a rollback spoils no policy.
+        Those are the categories of the registry's other models, so a rollback spoils no policy.
         """
         faults, warnings = [], []
         for name in self.unknown_categories:
             origin = self.wanted_categories[name]
-            if name in former:
-                warnings.append(
-                    f"{origin}: `{name}` does nothing, since the serving model lacks that category"
-                )
+            if name in registered:
+                cause = f"`{name}` does nothing, since the serving model lacks that category"
+                warnings.append(f"{origin}: {cause}")
             else:
-                hint = suggestion(name, {*self.categories, *former})
+                hint = suggestion(name, {*self.categories, *registered})
                 cause = f"unknown key `{name}`: neither the model nor a feed has that category{hint}"
                 faults.append(f"{origin}: {cause}")
         if faults:
@@ -110,10 +108,10 @@ class Policy:
         if not (has_lists or self.feeds):
             return {}, {}
         lookup = Lookup(urls, *self._lookup_needs)
-        fed: dict[int, Ruling] = {}
+        in_feeds: dict[int, Ruling] = {}
         for feed in self.feeds:
-            feed.add_rulings(fed, lookup, profiles)
-        return self.lists.rulings(lookup, profiles, now) if has_lists else {}, fed
+            feed.add_rulings(in_feeds, lookup, profiles)
+        return self.lists.rulings(lookup, profiles, now) if has_lists else {}, in_feeds
 
     def profiles(self, requests: Sequence[Request], now: float) -> list[Profile]:
         groups = self.groups

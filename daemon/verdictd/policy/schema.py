@@ -1,5 +1,6 @@
 """These are the keys of a policy file and the values that they take. Editors show their docstrings."""
 
+import json
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self, TypeVar
 from zoneinfo import ZoneInfo
@@ -15,9 +16,11 @@ from pydantic import (
     Tag,
     model_validator,
 )
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
 
 from verdictd.base.errors import UserError
-from verdictd.base.vocabulary import Mode, Verdict
+from verdictd.base.vocabulary import DEFAULT_BLOCK, DEFAULT_WARN, Mode, Verdict
 from verdictd.policy import times
 
 T = TypeVar("T")
@@ -66,9 +69,9 @@ class KnownKeys(BaseModel):
 
 
 class Thresholds(KnownKeys):
-    block: Threshold = 0.85
+    block: Threshold = DEFAULT_BLOCK
     """BLOCK at this score or above."""
-    warn: Threshold = 0.60
+    warn: Threshold = DEFAULT_WARN
     """WARN at this score or above."""
 
     @model_validator(mode="after")
@@ -206,3 +209,18 @@ class OverridesFile(KnownKeys):
     """The console adds these whitelist entries, in the state folder."""
 
     whitelist: Many[TextOr[OverrideKeys]] = []
+
+
+class _ForEditors(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def list_schema(self, schema: core_schema.ListSchema) -> JsonSchemaValue:
+        """A list may be left empty, and one item needs no brackets."""
+        several = super().list_schema(schema)
+        return {"anyOf": [several, several["items"], {"type": "null"}]}
+
+
+def editor_schema() -> str:
+    schema = PolicyFile.model_json_schema(schema_generator=_ForEditors)
+    return json.dumps({"$schema": _ForEditors.schema_dialect, **schema}, indent=1) + "\n"

@@ -13,7 +13,8 @@ _EARLIEST_DAY, _LATEST_DAY = date(1900, 1, 1), date(9999, 1, 1)
 _DAY_SETS = {"weekdays": "mon-fri", "weekends": "sat-sun", "weekend": "sat-sun", "daily": "mon-sun"}
 _TIME = re.compile(r"(\d{1,2})(?:[:.h](\d\d)(?::00)?)?\s*(?:([ap])\.?m\.?)?", re.I)
 _DURATION = re.compile(r"(\d+(?:\.\d+)?)\s*([a-z]+)\s*", re.I)
-_UNITS = {"seconds": 1, "secs": 1, "minutes": 60, "mins": 60, "hours": 3600, "hrs": 3600, "days": 86400}
+_UNITS = {"seconds": 1, "secs": 1, "minutes": 60, "mins": 60, "hours": 3600, "hrs": 3600}
+_UNITS |= {"days": 86400, "weeks": 7 * 86400}
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[Tt\s]\s*(\d.*))?")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4})(?:,?\s+(\d.*))?")
 _MONTH_NAMED = re.compile(r"(?:(\d\d?)[-. ]+)?([a-zA-Z]{3,})[-. ]+(?:(\d\d?),? )?(\d{4})(?:,?\s+(\d.*))?")
@@ -50,9 +51,8 @@ def parse_time_of_day(text: str) -> int:
 
 def parse_duration(text: str) -> float:
     """Returns seconds."""
-    units = {**_UNITS, "weeks": 7 * 86400}
     sizes = [
-        float(number) * next((size for name, size in units.items() if name.startswith(unit.lower())), 0)
+        float(number) * next((size for name, size in _UNITS.items() if name.startswith(unit.lower())), 0)
         for number, unit in _DURATION.findall(text)
     ]
     if _DURATION.sub("", text) or not all(sizes) or sum(sizes) < 1:

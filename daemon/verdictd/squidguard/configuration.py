@@ -49,7 +49,7 @@ class Configuration:
         self.default = self._default()
 
     def acl_at(self, sources: Sequence[Source], minute: int) -> Acl:
-        """Returns the acl of the first of a client's sources whose time it is, or the default if that has none."""
+        """Returns the acl of the first source whose time it is, or the default if that source has none."""
         name = next((source.name for source in sources if minute in source.week), None)
         return next((acl for acl in self.acls if acl.source == name and minute in acl.week), self.default)
 

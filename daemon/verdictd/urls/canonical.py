@@ -48,7 +48,7 @@ class Url(NamedTuple):
     host: str
     #: This is the scheme's own where the text named none.
     port: int
-    #: This is "" or "/a/b": percent-decoded once, with `.`, `..` and empty segments resolved, in its own case.
+    #: This is "" or "/a/b", in its own case, percent-decoded once, with no `.`, `..` or empty segment.
     path: str
     #: This is as a browser would send it, without the question mark.
     query: str

@@ -12,9 +12,8 @@ from verdictd.base.errors import UserError
 from verdictd.base.text import printable
 from verdictd.lists.entries import parse_entry
 from verdictd.policy import schema
-from verdictd.policy.document import read_document
+from verdictd.policy.document import read_document, validate
 from verdictd.policy.times import parse_moment
-from verdictd.policy.validation import validate
 
 _HEADER = (
     "# Blocks that were lifted in verdictd's console. You may edit this file by hand.",
