@@ -7,11 +7,13 @@ from verdictd.engine.decisions import Decision
 from verdictd.engine.receipts import Receipts
 from verdictd.model.scorer import Model
 
+_MAX_PARTS = 6
+
 
 def answer(decision: Decision, snapshot: Snapshot, receipts: Receipts, at: float) -> dict[str, Any]:
     ruling, scores, profile = decision.ruling, decision.scores, decision.profile
     model = snapshot.model.version
-    by_category = None if scores is None else dict(zip(profile.categories, scores, strict=True))
+    by_category = None if scores is None else {name: scores[column] for name, column in profile.columns}
     body: dict[str, Any] = {
         "id": receipts.issue(decision, model, at),
         "verdict": decision.verdict,
@@ -32,9 +34,6 @@ def answer(decision: Decision, snapshot: Snapshot, receipts: Receipts, at: float
     if decision.target is not None:
         body["target"] = decision.target.redacted
     return body
-
-
-_MAX_PARTS = 6
 
 
 def explain(decision: Decision, model: Model) -> list[str]:

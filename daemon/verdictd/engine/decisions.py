@@ -33,14 +33,14 @@ class Decision(NamedTuple):
     @property
     def score(self) -> float | None:
         """Returns the score of the ruling's category, or else the highest of any that is switched on."""
-        if self.scores is None:
+        scores, category, profile = self.scores, self.ruling.category, self.profile
+        if scores is None:
             return None
-        categories, enabled = self.profile.categories, self.profile.enabled
-        if self.ruling.category in categories:
-            return self.scores[categories.index(self.ruling.category)]
-        if len(enabled) == len(categories):
-            return max(self.scores)
-        return max((self.scores[categories.index(name)] for name in enabled), default=0.0)
+        if category and category in profile.categories:
+            return scores[profile.categories.index(category)]
+        if profile.enabled == profile.categories:
+            return max(scores)
+        return max([scores[profile.categories.index(name)] for name in profile.enabled], default=0.0)
 
 
 @dataclass(frozen=True, slots=True)

@@ -41,6 +41,10 @@ class Profile:
     places: Mapping[int, int] = field(default_factory=dict)
 
     @cached_property
+    def columns(self) -> list[tuple[str, int]]:
+        return [(name, column) for column, name in enumerate(self.categories)]
+
+    @cached_property
     def enabled(self) -> tuple[str, ...]:
         """Returns the model's categories that are switched on."""
         return tuple(name for name in self.categories if self.treatments[name].enabled)
@@ -57,10 +61,8 @@ class Profile:
 
     @cached_property
     def _bands(self) -> list[tuple[int, str, float, float]]:
-        return [
-            (self.categories.index(name), name, self.treatments[name].warn, self.treatments[name].block)
-            for name in self.enabled
-        ]
+        settings = ((column, name, self.treatments[name]) for name, column in self.columns)
+        return [(column, name, each.warn, each.block) for column, name, each in settings if each.enabled]
 
     def with_thresholds(self, thresholds: Mapping[str, float]) -> Self:
         """Returns a profile in which each of these categories blocks from its threshold, and never warns."""
