@@ -13,7 +13,7 @@ from verdictd.engine.policy_tests import run_tests
 from verdictd.engine.receipts import Receipts
 from verdictd.engine.tickets import Ticket
 
-CATEGORIES = ("vaping", "adult")
+NAMES = ("vaping", "adult")
 SCORES = {"shop.example": {"vaping": 0.5}, "news.example": {"vaping": 0.3, "adult": 0.1}}
 POLICY = """
 categories:
@@ -28,7 +28,7 @@ tests: [{url: shop.example, verdict: BLOCK, category: vaping}]
 
 @pytest.fixture
 def asked(policy_of):
-    return policy_of(POLICY, {"f": "fed.example"}, SCORES, CATEGORIES)
+    return policy_of(POLICY, {"f": "fed.example"}, SCORES, NAMES)
 
 
 def test_a_policy_sets_thresholds_and_switches_for_any_category_of_the_model(asked):
@@ -53,7 +53,7 @@ def test_a_ticket_follows_the_category_s_own_warnings(asked):
 
 
 def test_a_policy_follows_a_change_of_model_in_any_process(asked):
-    policy, model = pickle.loads(pickle.dumps(asked.policy)), GivenScores(SCORES, CATEGORIES[::-1])
+    policy, model = pickle.loads(pickle.dumps(asked.policy)), GivenScores(SCORES, NAMES[::-1])
     decision = Asked(replace(asked.snapshot, policy=policy, model=model)).decision("shop.example")
     assert (decision.category, decision.scores) == ("vaping", [0, 0.5])
 
@@ -71,4 +71,4 @@ def test_a_category_that_the_model_lacks_is_refused_unless_a_registered_model_ha
 
 def test_a_slip_in_a_new_category_gets_its_hint(policy_of):
     with pytest.raises(UserError, match=r":2: unknown key `vapng`.*did you mean `vaping`"):
-        policy_of("categories:\n  vapng: {}", categories=CATEGORIES)
+        policy_of("categories:\n  vapng: {}", categories=NAMES)
