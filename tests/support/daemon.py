@@ -144,7 +144,8 @@ class RunningDaemon:
 
     def metric(self, name, **labels):
         """The sum of the samples that have these labels; None if there is none."""
-        families = text_string_to_metric_families(self.get("/metrics").text)
+        lines = [line for line in self.get("/metrics").text.splitlines() if line.startswith(name)]
+        families = text_string_to_metric_families("\n".join(lines))  # parsing them all is slow
         samples = [s for family in families for s in family.samples if s.name == name]
         values = [sample.value for sample in samples if labels.items() <= sample.labels.items()]
         return sum(values) if values else None

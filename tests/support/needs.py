@@ -49,8 +49,8 @@ def is_listening(port):
 
 def eventually(condition, seconds=30):
     """The first true value of `condition()`. The wait is a bound on a hang, and measures nothing."""
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.03
     while not (value := condition()):
         assert time.monotonic() < deadline, f"still {value!r} after {seconds} seconds"
-        time.sleep(0.05)
+        time.sleep(pause := min(pause * 1.3, 0.25))
     return value

@@ -19,13 +19,29 @@ def run(*command, **options):
     return done
 
 
-@pytest.fixture
-def source(tmp_path):
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
     """What a build needs, away from the checkout."""
-    shutil.copytree(ROOT / "daemon", tmp_path / "src/daemon", ignore=shutil.ignore_patterns("__pycache__"))
+    folder = tmp_path_factory.mktemp("src")
+    shutil.copytree(ROOT / "daemon", folder / "daemon", ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md"):
-        shutil.copy(ROOT / name, tmp_path / "src")
-    return tmp_path / "src"
+        shutil.copy(ROOT / name, folder)
+    return folder
+
+
+def instructions(name, image):
+    """No Docker engine is needed: the Dockerfile's absolute paths are moved into a temporary folder."""
+    text = (ROOT / "Dockerfile").read_text().replace("\\\n", "")
+    return re.findall(rf"^{name} +(.*)", re.sub(r"/(opt|etc|var/lib)/verdictd", rf"{image}\g<0>", text), re.M)
+
+
+@pytest.fixture(scope="module")
+def image(source, tmp_path_factory):
+    """The folder in which the Dockerfile's own command has installed verdictd and its libraries."""
+    folder = tmp_path_factory.mktemp("image")
+    command = instructions("RUN", folder)[0].replace("python", sys.executable, 1)
+    run("sh", "-c", command, cwd=source, env=os.environ | {"PIP_COMPILE": "false"})
+    return folder
 
 
 def assert_serves(command, environment, folder, check=None):
@@ -53,10 +69,13 @@ def assert_serves(command, environment, folder, check=None):
         assert subprocess.run(check, env=environment, capture_output=True).returncode == 1
 
 
-def test_from_a_wheel_and_from_a_git_url_with_no_training_library(source, tmp_path):
-    pip = sys.executable, "-m", "pip", "--python", tmp_path / "venv/bin/python"
+def test_from_a_wheel_and_from_a_git_url_with_no_training_library(source, image, tmp_path):
+    pip = tmp_path / "venv/bin/python", "-m", "pip"
     verdictd = tmp_path / "venv/bin/verdictd"
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
+    # The image's libraries need not be fetched again.
+    shutil.copytree(image / "opt/verdictd/lib", tmp_path / "venv/lib", dirs_exist_ok=True)
+    run(*pip, "uninstall", "--yes", "verdictd", "psycopg", "psycopg-binary")
     run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path / "dist", source)
     run(*pip, "install", "--no-compile", *tmp_path.glob("dist/*.whl"))
     assert not re.search("scikit|scipy|matplotlib", run(*pip, "list").stdout)
@@ -71,23 +90,16 @@ def test_from_a_wheel_and_from_a_git_url_with_no_training_library(source, tmp_pa
     assert_serves([verdictd, "serve"], {}, tmp_path)
 
 
-def test_the_dockerfile_s_own_commands(source, tmp_path):
-    """No Docker engine is needed: its absolute paths are moved into a temporary folder."""
-    text = (ROOT / "Dockerfile").read_text().replace("\\\n", "")
-    text = re.sub(r"/(opt|etc|var/lib)/verdictd", rf"{tmp_path}\g<0>", text)
-
-    def instructions(name):
-        return re.findall(rf"^{name} +(.*)", text, re.M)
-
-    assert instructions("USER") == ["10001:10001"]
-    uncompiled = os.environ | {"PIP_COMPILE": "false"}  # compiling every library takes most of the time
-    run("sh", "-c", instructions("RUN")[0].replace("python", sys.executable, 1), cwd=source, env=uncompiled)
-    policy, copy = instructions("COPY")[-1].split()
+def test_the_dockerfile_s_own_commands(image, tmp_path):
+    assert instructions("USER", image) == ["10001:10001"]
+    policy, copy = instructions("COPY", image)[-1].split()
     run("install", "-D", ROOT / policy, copy)
-    environment = dict(line.replace("$PATH", os.environ["PATH"]).split("=") for line in instructions("ENV"))
-    command = json.loads(instructions("ENTRYPOINT")[0]) + json.loads(instructions("CMD")[0])
+    environment = dict(
+        line.replace("$PATH", os.environ["PATH"]).split("=") for line in instructions("ENV", image)
+    )
+    command = json.loads(instructions("ENTRYPOINT", image)[0]) + json.loads(instructions("CMD", image)[0])
     assert_serves(
-        command, environment, tmp_path, json.loads(instructions("HEALTHCHECK")[0].partition("CMD")[2])
+        command, environment, tmp_path, json.loads(instructions("HEALTHCHECK", image)[0].partition("CMD")[2])
     )
 
 
