@@ -2,12 +2,27 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import binom
 
 from verdictd.base.vocabulary import STANDARD_CATEGORIES
 from verdictd.policy.profile import Profile, Treatment
 from verdictd.quality.maths.confusion import Confusion
 from verdictd.training.dataset import STANDARD_CLASSES
-from verdictd.training.thresholds import Sample, least_cost, precision_floor, recall_floor, search
+from verdictd.training.thresholds import (
+    GRID,
+    Sample,
+    Sweep,
+    blocks_allowed,
+    least_cost,
+    moved,
+    precision_floor,
+    recall_floor,
+    search,
+    sites_needed,
+    under_ceiling,
+)
 
 CURRENT = Profile()
 
@@ -65,3 +80,43 @@ def test_a_floor_that_no_threshold_reaches_is_said_so():
     findings = search(replace(data, scores=data.scores[::-1]), precision_floor(0.9), CURRENT)
     assert findings["adult"].threshold is None
     assert "none is shown to reach precision 0.9" in findings["adult"].problem
+
+
+@given(st.integers(0, 60_000), st.floats(1e-5, 0.5))
+def test_the_binomial_tail_equals_scipy(sites, ceiling):
+    blocks = blocks_allowed(sites, ceiling)
+    assert binom.cdf(blocks - 1, sites, ceiling) <= 0.05 < binom.cdf(blocks, sites, ceiling)
+
+
+def test_one_in_a_thousand_needs_2995_good_sites():
+    assert (sites_needed(0.001), blocks_allowed(2994, 0.001), blocks_allowed(2995, 0.001)) == (2995, 0, 1)
+    sample = Sample(STANDARD_CLASSES, np.zeros(6000, np.int8), np.zeros((6000, 4)), np.arange(6000) // 3)
+    assert under_ceiling(sample, 0.001, ["adult"])["adult"] == (
+        None,
+        "too few labels: 2,000 benign sites, 995 short of 2,995",
+    )
+
+
+@pytest.mark.parametrize("sites", [160, 2000])
+def test_the_ceiling_holds_95_times_in_100_for_all_categories_together(sites):
+    chance, rates = np.random.default_rng(0), []
+    for _ in range(1000):
+        sample = Sample(
+            STANDARD_CLASSES, np.zeros(sites, np.int8), chance.random((sites, 4)), np.arange(sites)
+        )
+        rates.append(
+            1 - np.prod([f.threshold for f in under_ceiling(sample, 0.02, STANDARD_CATEGORIES).values()])
+        )
+    assert 0.94 <= np.mean(np.array(rates) <= 0.02) <= 0.99
+
+
+@pytest.mark.parametrize("level", ["block", "warn"])
+def test_a_sweep_counts_what_the_profile_would_refuse(level):
+    data = sample(0, 1000)
+    sweep = Sweep.of(data, "adult", CURRENT, level)
+    for step in (999, 4999, 6999, 9499):
+        profile = moved(CURRENT, level, {"adult": GRID[step]})
+        refusals = [(verdict, "adult") for verdict in ("BLOCK", level.upper())]
+        refused = np.array([profile.judge(row) in refusals for row in data.scores.tolist()])
+        assert sweep.own[step] == (refused & data.rows_of("adult")).sum()
+        assert sweep.own[step] + sweep.other[step] + sweep.benign[step] == refused.sum()

@@ -6,17 +6,17 @@ from typing import Annotated
 
 import typer
 
-from verdictd.cli.options import DatabaseOption, ModelOption, StateOption, StatePolicyOption
+from verdictd.cli import options
 
 
 def command(
     urls: Annotated[
         list[str], typer.Argument(metavar="URL...", help="`-` reads one a line from standard input.")
     ],
-    policy: StatePolicyOption = None,
-    state: StateOption = None,
-    model: ModelOption = None,
-    database: DatabaseOption = None,
+    policy: options.StatePolicy = None,
+    state: options.State = None,
+    model: options.Model = None,
+    database: options.Database = None,
     client: Annotated[str | None, typer.Option(metavar="C", help="An IP address, or user:NAME.")] = None,
     user: Annotated[str | None, typer.Option(metavar="NAME", help="The proxy's name for the user.")] = None,
     group: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A directory group.")] = None,

@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from verdictd.base.errors import UserError
-from verdictd.cli.options import DEFAULT_LISTEN
+from verdictd.cli import options
 
-_LISTEN_HELP = f"Default: {DEFAULT_LISTEN}, or a free port if that is taken."
+_LISTEN_HELP = f"Default: {options.DEFAULT_LISTEN}, or a free port if that is taken."
 
 
 def command(
@@ -24,7 +24,7 @@ def command(
     from verdictd.base.settings import Endpoint
     from verdictd.demo.run import claim, run_demo
 
-    wanted = Endpoint.parse(listen or DEFAULT_LISTEN, "--listen")
+    wanted = Endpoint.parse(listen or options.DEFAULT_LISTEN, "--listen")
     try:
         endpoint = claim(wanted)
     except UserError:

@@ -10,26 +10,16 @@ from verdictd.base.commands import check_writable, needing_train_extra
 from verdictd.base.errors import UserError
 from verdictd.base.state_folder import StateFolder
 from verdictd.base.terminal import notice
-from verdictd.cli.options import (
-    AuditOption,
-    DatabaseOption,
-    FeedbackOption,
-    FilesArgument,
-    ListsOption,
-    ModelOption,
-    StateOption,
-    StatePolicyOption,
-    check_share,
-)
+from verdictd.cli import options
 
 
 def command(
-    files: FilesArgument = None,
-    lists: ListsOption = None,
-    feedback: FeedbackOption = False,
-    include_audit: AuditOption = False,
-    model: ModelOption = None,
-    policy: StatePolicyOption = None,
+    files: options.LabelFiles = None,
+    lists: options.LabelLists = None,
+    feedback: options.Feedback = False,
+    include_audit: options.IncludeAudit = False,
+    model: options.Model = None,
+    policy: options.StatePolicy = None,
     json: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the figures as JSON; - for standard output.")
     ] = None,
@@ -41,8 +31,8 @@ def command(
         bool,
         typer.Option("--scorecard", help="Save the main figures beside --model FILE, to travel with it."),
     ] = False,
-    state: StateOption = None,
-    database: DatabaseOption = None,
+    state: options.State = None,
+    database: options.Database = None,
 ) -> None:
     """Judge a model on labelled URLs, through the engine, under a policy's thresholds."""
     from verdictd.features.models.registry import names_a_file
@@ -51,7 +41,7 @@ def command(
     from verdictd.training.inputs import LabelSources
     from verdictd.training.tables import print_evaluation
 
-    check_share("--harm-share", harm_share)
+    options.check_share("--harm-share", harm_share)
     if scorecard and not (model and names_a_file(model)):
         raise UserError("--scorecard needs --model FILE")
     if html:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from verdictd.base.state_folder import StateFolder
-from verdictd.cli.options import DEFAULT_DAEMON, DaemonOption, StateOption
+from verdictd.cli import options
 
 
 def command(
@@ -16,8 +16,8 @@ def command(
             help="CSV, TSV or JSON Lines with `url`, `label` and perhaps `id`; - for standard input."
         ),
     ],
-    daemon: DaemonOption = DEFAULT_DAEMON,
-    state: StateOption = None,
+    daemon: options.Daemon = options.DEFAULT_DAEMON,
+    state: options.State = None,
     ignore_ids: Annotated[
         bool, typer.Option("--ignore-ids", help="The file's `id` column holds no decision ids.")
     ] = False,

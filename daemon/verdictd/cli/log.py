@@ -9,10 +9,7 @@ import typer
 from verdictd.base.commands import actor, check_writable, let_daemons_catch_up
 from verdictd.base.files import replacing
 from verdictd.base.state_folder import StateFolder
-from verdictd.cli.options import (
-    DatabaseOption,
-    StateOption,
-)
+from verdictd.cli import options
 
 command = typer.Typer(no_args_is_help=True, help="Export or erase one client's log.")
 
@@ -25,19 +22,19 @@ def export(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: standard output.")
     ] = None,
-    state: StateOption = None,
-    database: DatabaseOption = None,
+    state: options.State = None,
+    database: options.Database = None,
 ) -> None:
     """Write one client's log as CSV."""
     from verdictd.features.log.erasing import LoggedClient, export_client
     from verdictd.store.database import Database
 
-    visitor = LoggedClient.parse(client)
+    logged = LoggedClient.parse(client)
     if output:
         check_writable(output)
     with Database.opened(StateFolder.at(state), database, create=False) as opened:
         let_daemons_catch_up()
-        pieces = (piece.encode() for piece in export_client(opened, visitor, actor()))
+        pieces = (piece.encode() for piece in export_client(opened, logged, actor()))
         if output is None:
             sys.stdout.buffer.writelines(pieces)
         else:
@@ -46,14 +43,14 @@ def export(
 
 
 @command.command()
-def erase(client: ClientOption, state: StateOption = None, database: DatabaseOption = None) -> None:
+def erase(client: ClientOption, state: options.State = None, database: options.Database = None) -> None:
     """Erase one client's log and continue passes. This can't be undone."""
     from verdictd.features.log.erasing import POSTGRESQL_NOTE, LoggedClient, erase_client
     from verdictd.store.database import Database
 
-    visitor = LoggedClient.parse(client)
+    logged = LoggedClient.parse(client)
     with Database.opened(StateFolder.at(state), database, create=False) as opened:
         let_daemons_catch_up()
-        print(f"Rows erased from the log: {erase_client(opened, visitor, actor()):,}")
+        print(f"Rows erased from the log: {erase_client(opened, logged, actor()):,}")
         if not opened.is_sqlite:
             print(POSTGRESQL_NOTE, file=sys.stderr)

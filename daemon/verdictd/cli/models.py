@@ -9,19 +9,10 @@ import typer
 
 from verdictd.base.commands import actor, check_writable
 from verdictd.base.errors import UserError
+from verdictd.base.files import replacing
 from verdictd.base.state_folder import StateFolder
 from verdictd.base.terminal import print_json
-from verdictd.cli.options import (
-    AuditOption,
-    DaemonsPolicyOption,
-    DatabaseOption,
-    FeedbackOption,
-    FilesArgument,
-    JsonOption,
-    ListsOption,
-    StateOption,
-    setting,
-)
+from verdictd.cli import options
 from verdictd.training.margins import Margins
 
 command = typer.Typer(no_args_is_help=True, help="List, compare, shadow, promote and roll back models.")
@@ -30,64 +21,55 @@ _DEFAULT = Margins()
 
 
 def _margin(name: str, help: str) -> Any:
-    return setting(name, None, help, min=0, rich_help_panel="Margins")
+    return options.setting(name, None, help, min=0, rich_help_panel="Margins")
 
 
 @command.command("list")
-def list_(json: JsonOption = False, state: StateOption = None, database: DatabaseOption = None) -> None:
+def list_(json: options.Json = False, state: options.State = None, database: options.Database = None) -> None:
     """List every registered model with its latest figures, and how often each test set was looked at."""
-    from verdictd.features.models.listing import print_versions
-    from verdictd.features.models.releases import opened_registry
+    from verdictd.features.models import listing, releases
 
-    with opened_registry(StateFolder.at(state), database) as opened, opened.read() as connection:
-        print_versions(connection, json=json)
+    with releases.opened_registry(StateFolder.at(state), database) as opened, opened.read() as connection:
+        listing.print_versions(connection, json=json)
 
 
 @command.command()
 def show(
     version: Annotated[str | None, typer.Argument(help="Default: the active model.")] = None,
-    json: JsonOption = False,
-    state: StateOption = None,
-    database: DatabaseOption = None,
+    json: options.Json = False,
+    state: options.State = None,
+    database: options.Database = None,
 ) -> None:
     """Show one model: where it came from, each time that it was judged, its shadowing and its history."""
-    from verdictd.features.models.listing import print_version
-    from verdictd.features.models.releases import opened_registry
+    from verdictd.features.models import listing, releases
 
-    with opened_registry(StateFolder.at(state), database) as opened, opened.read() as connection:
-        print_version(connection, version, json=json)
+    with releases.opened_registry(StateFolder.at(state), database) as opened, opened.read() as connection:
+        listing.print_version(connection, version, json=json)
 
 
 @command.command()
 def compare(
     first: Annotated[str, typer.Argument(metavar="A", help="A model's file or version, or `active`.")],
     second: Annotated[str, typer.Argument(metavar="B", help="The model to set beside it.")],
-    files: FilesArgument = None,
-    lists: ListsOption = None,
-    feedback: FeedbackOption = False,
-    include_audit: AuditOption = False,
-    policy: DaemonsPolicyOption = None,
-    json: JsonOption = False,
-    state: StateOption = None,
-    database: DatabaseOption = None,
+    files: options.LabelFiles = None,
+    lists: options.LabelLists = None,
+    feedback: options.Feedback = False,
+    include_audit: options.IncludeAudit = False,
+    policy: options.DaemonsPolicy = None,
+    json: options.Json = False,
+    state: options.State = None,
+    database: options.Database = None,
 ) -> None:
     """Set two models side by side on the same labels. With none given, on all that the daemon stored."""
-    from verdictd.features.models.registry import resolve_model
-    from verdictd.features.models.releases import opened_registry
     from verdictd.features.models.trials import Trials
-    from verdictd.model.artefact import load_model
-    from verdictd.training.comparison import print_comparison
     from verdictd.training.inputs import LabelSources
 
     folder, sources = StateFolder.at(state), LabelSources(files, lists, feedback, include_audit)
-    with opened_registry(folder, database):
-        choices = (None if name == "active" else name for name in (first, second))
-        models = [load_model(resolve_model(folder, database, choice)) for choice in choices]
-    found = Trials(sources, policy, folder, database).compare("compare", models, _DEFAULT)
+    found = Trials(sources, policy, folder, database).compare(first, second)
     if json:
         print_json(found.figures())
         return
-    print_comparison(found)
+    found.print()
     if found.shortfalls:
         print(f"The labels are too few to tell: {'; '.join(found.shortfalls)}.")
 
@@ -95,11 +77,11 @@ def compare(
 @command.command()
 def promote(
     model: Annotated[str, typer.Argument(metavar="FILE|VERSION", help="The candidate.")],
-    files: FilesArgument = None,
-    lists: ListsOption = None,
-    feedback: FeedbackOption = False,
-    include_audit: AuditOption = False,
-    policy: DaemonsPolicyOption = None,
+    files: options.LabelFiles = None,
+    lists: options.LabelLists = None,
+    feedback: options.Feedback = False,
+    include_audit: options.IncludeAudit = False,
+    policy: options.DaemonsPolicy = None,
     override: Annotated[
         str | None,
         typer.Option(metavar="REASON", help="Promote despite a refusal. The history keeps the reason."),
@@ -117,8 +99,8 @@ def promote(
     good: Annotated[int, _margin("min-good-sites", "Labelled benign.")] = _DEFAULT.good_sites,
     harmful: Annotated[int, _margin("min-harmful-sites", "In all categories.")] = _DEFAULT.harmful_sites,
     each: Annotated[int, _margin("min-category-sites", "In each category.")] = _DEFAULT.sites_per_category,
-    state: StateOption = None,
-    database: DatabaseOption = None,
+    state: options.State = None,
+    database: options.Database = None,
 ) -> None:
     """Make a candidate the active model, if it is no worse. With no labels given, on all that are stored."""
     from verdictd.features.models.trials import Trials
@@ -136,15 +118,15 @@ def promote(
 @command.command()
 def rollback(
     reason: Annotated[str, typer.Option(help="Kept in the history.")] = "",
-    state: StateOption = None,
-    database: DatabaseOption = None,
+    state: options.State = None,
+    database: options.Database = None,
 ) -> None:
     """Go back to the model that was active before the latest promotion."""
-    from verdictd.features.models.releases import opened_registry, roll_back
+    from verdictd.features.models import releases
 
     folder = StateFolder.at(state)
-    with opened_registry(folder, database) as opened:
-        left, restored = roll_back(opened, folder, actor(), reason.strip())
+    with releases.opened_registry(folder, database) as opened:
+        left, restored = releases.roll_back(opened, folder, actor(), reason.strip())
     print(f"Model {restored} is active again, in place of {left}.")
 
 
@@ -152,17 +134,16 @@ def rollback(
 def shadow(
     model: Annotated[str | None, typer.Argument(metavar="[FILE|VERSION]", help="The candidate.")] = None,
     stop: Annotated[bool, typer.Option("--stop", help="Stop shadowing.")] = False,
-    state: StateOption = None,
-    database: DatabaseOption = None,
+    state: options.State = None,
+    database: options.Database = None,
 ) -> None:
     """Have the daemon score live traffic with a candidate too. No verdict changes."""
     from verdictd.features.models import registry, releases
-    from verdictd.features.models.releases import opened_registry
 
     if stop == bool(model):
         raise UserError("name the model to shadow with, or give --stop")
     folder = StateFolder.at(state)
-    with opened_registry(folder, database) as opened:
+    with releases.opened_registry(folder, database) as opened:
         if not model:
             stopped = releases.stop_shadow(opened, actor())
             print(f"Model {stopped} no longer shadows." if stopped else "No model was shadowing.")
@@ -175,27 +156,24 @@ def shadow(
 @command.command()
 def add(
     file: Annotated[Path, typer.Argument(help="A model, as `train --out` or `models export` writes it.")],
-    state: StateOption = None,
-    database: DatabaseOption = None,
+    state: options.State = None,
+    database: options.Database = None,
 ) -> None:
     """Register a model file as a candidate."""
-    from verdictd.features.models.registry import register
-    from verdictd.features.models.releases import opened_registry
+    from verdictd.features.models import registry, releases
 
-    with opened_registry(StateFolder.at(state), database) as opened:
-        print(f"Model {register(opened, file, 'file', actor())} is registered.")
+    with releases.opened_registry(StateFolder.at(state), database) as opened:
+        print(f"Model {registry.register(opened, file, 'file', actor())} is registered.")
 
 
 @command.command()
-def export(version: str, file: Path, state: StateOption = None, database: DatabaseOption = None) -> None:
+def export(version: str, file: Path, state: options.State = None, database: options.Database = None) -> None:
     """Write a registered model to a file, to take it to another deployment."""
-    from verdictd.base.files import replacing
-    from verdictd.features.models import registry
-    from verdictd.features.models.releases import opened_registry
+    from verdictd.features.models import registry, releases
 
     check_writable(file)
     folder = StateFolder.at(state)
-    with opened_registry(folder, database) as opened, opened.read() as connection:
+    with releases.opened_registry(folder, database) as opened, opened.read() as connection:
         found = registry.describe(connection, version)
         with replacing(file) as copy:
             copy.write(registry.file_of(connection, folder, found.version).read_bytes())

@@ -17,32 +17,32 @@ def setting(name: str, metavar: str | None, help: str, **more: Any) -> Any:
     return typer.Option(f"--{name}", envvar=variable, metavar=metavar, help=help, **more)
 
 
-PolicyOption = Annotated[Path | None, setting("policy", "FILE", "Default: the built-in policy.")]
-StatePolicyOption = Annotated[
+Policy = Annotated[Path | None, setting("policy", "FILE", "Default: the built-in policy.")]
+StatePolicy = Annotated[
     Path | None,
     setting(
         "policy", "FILE", "Default: that of the daemon whose --state is named, or else the built-in policy."
     ),
 ]
-DaemonsPolicyOption = Annotated[
+DaemonsPolicy = Annotated[
     Path | None, setting("policy", "FILE", "Default: the one that the daemon last loaded.")
 ]
-StateOption = Annotated[Path | None, setting("state", "DIR", "Default: ~/.local/state/verdictd.")]
-ModelOption = Annotated[str | None, setting("model", "FILE|VERSION", "Default: the active model.")]
-DatabaseOption = Annotated[str | None, setting("database", "URL", "Default: SQLite in the state folder.")]
-DaemonOption = Annotated[str, setting("daemon", "URL", "Where the daemon listens.")]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+State = Annotated[Path | None, setting("state", "DIR", "Default: ~/.local/state/verdictd.")]
+Model = Annotated[str | None, setting("model", "FILE|VERSION", "Default: the active model.")]
+Database = Annotated[str | None, setting("database", "URL", "Default: SQLite in the state folder.")]
+Daemon = Annotated[str, setting("daemon", "URL", "Where the daemon listens.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
-FilesArgument = Annotated[
+LabelFiles = Annotated[
     list[Path] | None,
     typer.Argument(metavar="[FILE]...", help="Labelled URLs: CSV, TSV or JSON Lines, plain or gzipped."),
 ]
-ListsOption = Annotated[
+LabelLists = Annotated[
     list[str] | None,
     typer.Option("--list", metavar="CLASS=FILE", help="A plain list, all of one class. May be repeated."),
 ]
-FeedbackOption = Annotated[bool, typer.Option("--feedback", help="Use the labels that the daemon stored.")]
-AuditOption = Annotated[
+Feedback = Annotated[bool, typer.Option("--feedback", help="Use the labels that the daemon stored.")]
+IncludeAudit = Annotated[
     bool, typer.Option("--include-audit", help="Use the stored labels, with those of the audit sample too.")
 ]
 

@@ -11,7 +11,7 @@ import typer
 from verdictd.base.errors import UserError
 from verdictd.base.state_folder import StateFolder
 from verdictd.base.terminal import notice
-from verdictd.cli.options import DatabaseOption, ModelOption, StateOption
+from verdictd.cli import options
 
 command = typer.Typer(help="Check and compare policy files.", no_args_is_help=True)
 
@@ -19,9 +19,9 @@ command = typer.Typer(help="Check and compare policy files.", no_args_is_help=Tr
 @command.command()
 def check(
     file: Annotated[Path, typer.Argument(metavar="FILE")],
-    state: StateOption = None,
-    model: ModelOption = None,
-    database: DatabaseOption = None,
+    state: options.State = None,
+    model: options.Model = None,
+    database: options.Database = None,
 ) -> None:
     """Validate a policy and run its own tests, as the daemon does before a reload. Downloads nothing."""
     from verdictd.engine.policy_tests import run_tests, tunnel_warnings
@@ -67,9 +67,9 @@ def diff(
     top: Annotated[int, typer.Option(metavar="N", min=0, help="URLs shown for each change; 0 is all.")] = 20,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     exit_code: Annotated[bool, typer.Option("--exit-code", help="Exit with 1 if a verdict changes.")] = False,
-    state: StateOption = None,
-    model: ModelOption = None,
-    database: DatabaseOption = None,
+    state: options.State = None,
+    model: options.Model = None,
+    database: options.Database = None,
 ) -> None:
     """Show which verdicts would change, and why. A log's own clients, users and times are used."""
     from verdictd.engine.policy_diff import Replay

@@ -8,7 +8,7 @@ import typer
 
 from verdictd.base.errors import UserError
 from verdictd.base.state_folder import StateFolder
-from verdictd.cli.options import DatabaseOption, StateOption
+from verdictd.cli import options
 
 _DEFAULT_DAYS = 30
 #: These are the Unix times of 1970 and of 2500. With the period before, all then fits a `datetime`.
@@ -29,8 +29,8 @@ def command(
         Path, typer.Option("--out", "-o", metavar="DIR|FILE.html", help="The CSV files go beside the page.")
     ] = Path(),
     timezone: Annotated[str | None, typer.Option(metavar="ZONE", help="Default: this machine's.")] = None,
-    state: StateOption = None,
-    database: DatabaseOption = None,
+    state: options.State = None,
+    database: options.Database = None,
 ) -> None:
     """Write a period's precision, recall, worst errors and changes as HTML and CSV."""
     from verdictd.policy.times import parse_moment, parse_zone

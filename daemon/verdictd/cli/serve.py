@@ -5,21 +5,17 @@ import signal
 from pathlib import Path
 from typing import Annotated
 
-from verdictd.cli.options import (
-    DEFAULT_LISTEN,
-    DatabaseOption,
-    ModelOption,
-    PolicyOption,
-    StateOption,
-    setting,
-)
+from verdictd.cli import options
+from verdictd.cli.options import setting
 
 
 def command(
-    policy: PolicyOption = None,
-    state: StateOption = None,
-    model: ModelOption = None,
-    listen: Annotated[str, setting("listen", "HOST:PORT", "For proxies and operators.")] = DEFAULT_LISTEN,
+    policy: options.Policy = None,
+    state: options.State = None,
+    model: options.Model = None,
+    listen: Annotated[
+        str, setting("listen", "HOST:PORT", "For proxies and operators.")
+    ] = options.DEFAULT_LISTEN,
     pages_listen: Annotated[str | None, setting("pages-listen", "HOST:PORT", "For filtered users.")] = None,
     pages_url: Annotated[
         str | None, setting("pages-url", "URL", "The pages, as browsers reach them.")
@@ -32,7 +28,7 @@ def command(
         list[str] | None, setting("console-host", "NAME", "A host name that leads to the console.")
     ] = None,
     workers: Annotated[int, setting("workers", "N", "Processes that decide.", min=1, max=256)] = 1,
-    database: DatabaseOption = None,
+    database: options.Database = None,
     log_days: Annotated[float, setting("log-days", "DAYS", "Keep the log this long.", min=0, max=3650)] = 30,
     log_rows: Annotated[
         int, setting("log-rows", "N", "Keep at most this many rows of the log.", min=1)

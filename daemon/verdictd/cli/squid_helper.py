@@ -1,23 +1,18 @@
 """`verdictd squid-helper` passes Squid's questions to a daemon."""
 
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from verdictd.cli.options import DEFAULT_DAEMON, DaemonOption
-
-
-class OnError(StrEnum):
-    BLOCK = "block"
-    ALLOW = "allow"
+from verdictd.cli import options
 
 
 def command(
-    daemon: DaemonOption = DEFAULT_DAEMON,
+    daemon: options.Daemon = options.DEFAULT_DAEMON,
     on_error: Annotated[
-        OnError, typer.Option(case_sensitive=False, help="What to do while the daemon doesn't answer.")
-    ] = OnError.BLOCK,
+        Literal["block", "allow"],
+        typer.Option(case_sensitive=False, help="What to do while the daemon doesn't answer."),
+    ] = "block",
     timeout: Annotated[
         float, typer.Option(metavar="SECONDS", min=0.05, max=600, help="How long to wait for the daemon.")
     ] = 10,
@@ -35,7 +30,7 @@ def command(
     from verdictd.squid_helper.connection import DaemonConnection
     from verdictd.squid_helper.helper import Helper
 
-    options = "&".join(["groups"] * groups + ["server-name"] * server_name)
-    route = f"/v1/auth/squid?{options}".removesuffix("?")
+    query = "&".join(["groups"] * groups + ["server-name"] * server_name)
+    route = f"/v1/auth/squid?{query}".removesuffix("?")
     connection = DaemonConnection(daemon, route, timeout)
-    Helper(connection, blocks_on_error=on_error is OnError.BLOCK, underscores_notes=underscore_notes).run()
+    Helper(connection, blocks_on_error=on_error == "block", underscores_notes=underscore_notes).run()

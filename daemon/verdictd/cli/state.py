@@ -7,24 +7,21 @@ from typing import Annotated
 
 import typer
 
-from verdictd.base.errors import UserError
+from verdictd.base.errors import DatabaseUnavailableError, UserError
 from verdictd.base.files import replacing
 from verdictd.base.state_folder import StateFolder
 from verdictd.base.terminal import notice, working
-from verdictd.cli.options import DatabaseOption, StateOption
+from verdictd.cli import options
 
 command = typer.Typer(help="Back up, restore and move what a daemon has stored.", no_args_is_help=True)
 
 
 @command.command()
 def move(
-    database: Annotated[
-        str, typer.Option(envvar="VERDICTD_DATABASE", metavar="URL", help="An empty PostgreSQL database.")
-    ],
-    state: StateOption = None,
+    database: Annotated[str, options.setting("database", "URL", "An empty PostgreSQL database.")],
+    state: options.State = None,
 ) -> None:
     """Copy a stopped daemon's SQLite database to PostgreSQL, then clear the old file's browsing history."""
-    from verdictd.base.errors import DatabaseUnavailableError
     from verdictd.features.log.erasing import clear_browsing_history
     from verdictd.store.database import MOVED_MARK, Database
     from verdictd.store.transfer import copy_database
@@ -51,8 +48,8 @@ def move(
 @command.command()
 def backup(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A .tar.gz to write, or `-`.")],
-    state: StateOption = None,
-    database: DatabaseOption = None,
+    state: options.State = None,
+    database: options.Database = None,
 ) -> None:
     """Write the database, token, key, overrides and feeds to one file. The daemon may go on serving."""
     from verdictd.store.backup import write_backup
@@ -75,8 +72,8 @@ def backup(
 @command.command()
 def restore(
     file: Annotated[typer.FileBinaryRead, typer.Argument(metavar="FILE", help="A backup, or `-`.")],
-    state: StateOption = None,
-    database: DatabaseOption = None,
+    state: options.State = None,
+    database: options.Database = None,
 ) -> None:
     """Unpack a backup of either kind of database into a new state folder, and an empty database if named."""
     from verdictd.store.backup import restore_backup

@@ -9,10 +9,7 @@ from verdictd.base.commands import actor, let_daemons_catch_up
 from verdictd.base.errors import UserError
 from verdictd.base.state_folder import StateFolder
 from verdictd.base.terminal import notice, print_table
-from verdictd.cli.options import (
-    DatabaseOption,
-    StateOption,
-)
+from verdictd.cli import options
 
 command = typer.Typer(
     no_args_is_help=True, help="Make, rotate and revoke tokens for the API and the console."
@@ -28,8 +25,8 @@ _ENDED = "The old token and its console sessions have ended."
 def create(
     name: NameArgument,
     role: Annotated[str, typer.Option("--role", metavar="ROLE", help=_ROLES)],
-    state: StateOption = None,
-    database: DatabaseOption = None,
+    state: options.State = None,
+    database: options.Database = None,
 ) -> None:
     """Make a token, and print it this once."""
     from verdictd.features.tokens.table import create_token
@@ -43,7 +40,7 @@ def create(
 
 
 @command.command("list")
-def list_(state: StateOption = None, database: DatabaseOption = None) -> None:
+def list_(state: options.State = None, database: options.Database = None) -> None:
     """Show each token's name and role."""
     from verdictd.features.tokens.table import OWNER, list_tokens
     from verdictd.policy.times import format_moment
@@ -58,7 +55,7 @@ def list_(state: StateOption = None, database: DatabaseOption = None) -> None:
 
 
 @command.command()
-def rotate(name: NameArgument, state: StateOption = None, database: DatabaseOption = None) -> None:
+def rotate(name: NameArgument, state: options.State = None, database: options.Database = None) -> None:
     """Replace a token, and print the new one. `owner` is the one in the state folder."""
     from verdictd.features.tokens.table import OWNER, renew_own_token, rotate_token
     from verdictd.store.database import Database
@@ -79,7 +76,7 @@ def rotate(name: NameArgument, state: StateOption = None, database: DatabaseOpti
 
 
 @command.command()
-def revoke(name: NameArgument, state: StateOption = None, database: DatabaseOption = None) -> None:
+def revoke(name: NameArgument, state: options.State = None, database: options.Database = None) -> None:
     """End a token for good."""
     from verdictd.features.tokens.table import OWNER, revoke_token
     from verdictd.store.database import Database

@@ -1,38 +1,22 @@
 """`verdictd tune` finds thresholds that meet a goal, and prints them as policy YAML."""
 
 import math
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from verdictd.base.errors import UserError
 from verdictd.base.state_folder import StateFolder
-from verdictd.cli.options import (
-    AuditOption,
-    DaemonsPolicyOption,
-    DatabaseOption,
-    FeedbackOption,
-    FilesArgument,
-    ListsOption,
-    ModelOption,
-    StateOption,
-    check_share,
-)
+from verdictd.cli import options
 
 _GOALS = "Goal (give one)"
 
 
-class ThresholdName(StrEnum):
-    BLOCK = "block"
-    WARN = "warn"
-
-
 def command(
-    files: FilesArgument = None,
-    lists: ListsOption = None,
-    feedback: FeedbackOption = False,
-    include_audit: AuditOption = False,
+    files: options.LabelFiles = None,
+    lists: options.LabelLists = None,
+    feedback: options.Feedback = False,
+    include_audit: options.IncludeAudit = False,
     min_precision: Annotated[
         float | None, typer.Option(help="Refuse all that this precision allows.", rich_help_panel=_GOALS)
     ] = None,
@@ -58,22 +42,23 @@ def command(
         float | None,
         typer.Option(help="Weight the labels as if this share were harmful. Default: as they are."),
     ] = None,
-    level: Annotated[ThresholdName, typer.Option(help="Which threshold to find.")] = ThresholdName.BLOCK,
-    model: ModelOption = None,
-    policy: DaemonsPolicyOption = None,
-    state: StateOption = None,
-    database: DatabaseOption = None,
+    level: Annotated[Literal["block", "warn"], typer.Option(help="Which threshold to find.")] = "block",
+    model: options.Model = None,
+    policy: options.DaemonsPolicy = None,
+    state: options.State = None,
+    database: options.Database = None,
 ) -> None:
     """Find each category's threshold for a goal, and print it as policy YAML."""
     from verdictd.features.models.trials import Trials
     from verdictd.training.inputs import LabelSources
     from verdictd.training.tuning import TuningGoal, print_thresholds
 
-    if [min_precision, min_recall, cost_ratio, max_fpr].count(None) != 3:
+    goals = min_precision, min_recall, cost_ratio, max_fpr
+    if goals.count(None) != 3:
         raise UserError("give one goal: --min-precision, --min-recall, --cost-ratio or --max-fpr")
     shares = {"--min-precision": min_precision, "--min-recall": min_recall, "--max-fpr": max_fpr}
     for option, value in (shares | {"--harm-share": harm_share}).items():
-        check_share(option, value)
+        options.check_share(option, value)
     if cost_ratio is not None and not 0 < cost_ratio < math.inf:
         raise UserError("--cost-ratio must be a number above 0")
 
@@ -81,5 +66,4 @@ def command(
     trials = Trials(sources, policy, folder, database)
     judged = trials.judge(model)
     trials.record("tune", judged.scorecard(sources.name))
-    goals = min_precision, min_recall, cost_ratio, max_fpr
-    print_thresholds(judged, TuningGoal(level.value, *goals, each, any_category, harm_share))
+    print_thresholds(judged, TuningGoal(level, *goals, each, any_category, harm_share))

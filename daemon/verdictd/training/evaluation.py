@@ -1,6 +1,7 @@
 """An evaluation holds all that `verdictd evaluate` finds. Its fields are the keys of the JSON."""
 
 import time
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -17,15 +18,7 @@ from verdictd.quality.maths.curves import Curve
 from verdictd.quality.maths.intervals import Estimate
 from verdictd.training.dataset import Dataset
 from verdictd.training.figures import Calibration, Figures, Mask, share
-from verdictd.training.judging import (
-    BATCH,
-    LEVELS,
-    Judged,
-    Level,
-    sample_batches,
-    scoring_microseconds,
-    text_of,
-)
+from verdictd.training.judging import BATCH, LEVELS, Judged, Level, sample_batches, scoring_time, text_of
 
 _WORST_SHOWN = 15
 _POPULAR_RANK = 20_000
@@ -77,7 +70,7 @@ class Latency:
         batches = [list(map(text_of, batch)) for batch in sample_batches(judged.data)]
         batched = np.min([list(map(timed, batches)) for _ in range(3)], axis=0).mean()
         singles = np.percentile([timed([text]) for batch in batches[:4] for text in batch], [50, 99]).tolist()
-        return cls(scoring_microseconds([judged.snapshot.model], judged.data)[0], float(batched), *singles)
+        return cls(scoring_time([judged.snapshot.model], judged.data)[0], float(batched), *singles)
 
 
 @dataclass(frozen=True)
@@ -152,10 +145,7 @@ def evaluate(judged: Judged, data_name: str, harm_share: float) -> Evaluation:
             name: {"block": treatments[name].block, "warn": treatments[name].warn} for name in scores
         },
         harm_share=harm_share,
-        levels={
-            level: Figures.of(data.classes, data.labels, judged.predicted(level), sites, harm_share)
-            for level in LEVELS
-        },
+        levels={level: judged.figures(level, harm_share) for level in LEVELS},
         curves={
             name: CurvePoints.of(Curve.of(members(data.classes, name)[data.labels], values))
             for name, values in (scores | {ANY: judged.top_scores}).items()
@@ -179,11 +169,8 @@ def _kinds(data: Dataset) -> Iterator[tuple[str, Mask]]:
 
 def _sources(data: Dataset) -> Iterator[tuple[str, Mask]]:
     """Yields the largest first."""
-    numbers: dict[str, int] = {}
-    places = np.array([numbers.setdefault(source, len(numbers)) for source in data.sources])
-    sizes = np.bincount(places)
-    for name in sorted(numbers, key=lambda name: -sizes[numbers[name]])[:_MAX_SOURCES]:
-        yield name, places == numbers[name]
+    sources = np.array(data.sources, object)
+    return ((name, sources == name) for name, _ in Counter(data.sources).most_common(_MAX_SOURCES))
 
 
 def _worst(judged: Judged, wrong: Mask, sign: int) -> list[Mistake]:

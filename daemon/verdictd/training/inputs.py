@@ -53,7 +53,7 @@ class LabelSources:
         return ", ".join(names + ["stored labels"] * (self.feedback or self.include_audit))
 
     def read(
-        self, state: StateFolder, database_url: str | None, known: Collection[str], *, timed: bool = False
+        self, state: StateFolder, database: str | None, known: Collection[str], *, timed: bool = False
     ) -> Dataset:
         """A label that is nearly one of the `known` categories is refused as a slip."""
         if not self.name:
@@ -64,10 +64,7 @@ class LabelSources:
             parts = [dataset_of_file(path, notice, known, timed=timed) for path in self.files or ()]
             parts += [dataset_of_list(path, label, notice) for label, path in self._lists()]
             if self.feedback or self.include_audit:
-                with (
-                    Database.opened(state, database_url, create=False) as opened,
-                    opened.read() as connection,
-                ):
+                with Database.opened(state, database, create=False) as opened, opened.read() as connection:
                     parts.append(dataset_of_stored(training_labels(connection, self.include_audit), notice))
             data = parts[0] if len(parts) == 1 else Dataset.joined(parts)
         if not len(data):
@@ -85,51 +82,36 @@ def dataset_of_file(
     path: Path, notice: Notice, known: Collection[str] = (), *, timed: bool = False
 ) -> Dataset:
     """Rows that hold no URL are left out, as public lists always have a few."""
-    skipped = _Skipped()
-    rows = read_labelled(path, skipped.add, partial(check_label, known=known))
-    data = _collect(rows, str(path), notice, timed)
-    skipped.tell(notice)
-    return data
+    skipped: list[str] = []
+    rows = read_labelled(path, skipped.append, partial(check_label, known=known))
+    return _collect(rows, skipped, str(path), notice, timed)
 
 
 def dataset_of_list(path: Path, label: str, notice: Notice) -> Dataset:
     """Reads a list that is all of one class, in any dialect that a policy can use."""
-    skipped = _Skipped()
-    data = _collect(_list_rows(path, label, skipped), str(path), notice, timed=False)
-    skipped.tell(notice)
-    return data
+    skipped: list[str] = []
+    return _collect(_list_rows(path, label, skipped), skipped, str(path), notice, timed=False)
 
 
 def dataset_of_stored(labels: Iterable[tuple[str, str, float]], notice: Notice) -> Dataset:
     """Takes the URL, label and time of each stored label, oldest first. A URL's latest label counts."""
     latest = {text: (label, at) for text, label, at in labels}
     rows = (Row(0, parse_url(text), text, label, time=str(at)) for text, (label, at) in latest.items())
-    return _collect(rows, "feedback", notice, timed=True)
+    return _collect(rows, [], "feedback", notice, timed=True)
 
 
-class _Skipped:
-    def __init__(self) -> None:
-        self._count, self._first = 0, ""
-
-    def add(self, problem: str) -> None:
-        self._count, self._first = self._count + 1, self._first or problem
-
-    def tell(self, notice: Notice) -> None:
-        if self._count:
-            notice(f"Rows left out as unreadable: {self._count:,}. The first is {self._first}")
-
-
-def _list_rows(path: Path, label: str, skipped: _Skipped) -> Iterator[Row]:
+def _list_rows(path: Path, label: str, skipped: list[str]) -> Iterator[Row]:
     for number, line in enumerate(text_lines(path), 1):
         try:
             for entry, flags in read_line(line):
                 if not flags & EXCEPTION:
                     yield Row(number, parse_url(text := str(entry)), text, label)
         except UserError as error:
-            skipped.add(f"{path}:{number}: {error}")
+            skipped.append(f"{path}:{number}: {error}")
 
 
-def _collect(rows: Iterable[Row], origin: str, notice: Notice, timed: bool) -> Dataset:
+def _collect(rows: Iterable[Row], skipped: list[str], origin: str, notice: Notice, timed: bool) -> Dataset:
+    """`skipped` fills with the faults of unreadable rows as the others are read."""
     urls: list[Url] = []
     sites, sources, names, ranks, times = [], [], [], array("i"), array("d")
     unsure, name = 0, Path(origin).name
@@ -149,6 +131,8 @@ def _collect(rows: Iterable[Row], origin: str, notice: Notice, timed: bool) -> D
                 raise UserError(f"{origin}:{row.line}: {error}") from None
     if unsure:
         notice(f"Rows of {origin} left out as `unsure`: {unsure:,}")
+    if skipped:
+        notice(f"Rows left out as unreadable: {len(skipped):,}. The first is {skipped[0]}")
     when = np.array(times, np.float64) if timed else None
     classes = classes_for(names)
     labels = np.array([classes.index(name) for name in names], np.int8)
@@ -158,9 +142,7 @@ def _collect(rows: Iterable[Row], origin: str, notice: Notice, timed: bool) -> D
 def _site(row: Row) -> str:
     """A `site` column counts only where it names the row's host, and not, say, a school."""
     host, site = row.url.host, row.site.lower()
-    if host == site:
-        return host
-    return site if site and host.endswith(f".{site}") else site_of(row.url)
+    return site if site and f".{host}".endswith(f".{site}") else site_of(row.url)
 
 
 def _rank(text: str) -> int:

@@ -17,6 +17,7 @@ from verdictd.policy.profile import Profile
 from verdictd.policy.requests import Request
 from verdictd.quality.maths.confusion import Confusion
 from verdictd.training.dataset import Dataset, TooFewLabelsError
+from verdictd.training.figures import Figures
 from verdictd.training.inputs import Notice
 from verdictd.training.scorecard import Scorecard
 from verdictd.urls.canonical import Url
@@ -50,6 +51,10 @@ class Judged:
     def matrix(self, level: Level) -> Confusion:
         return Confusion.of(self.data.classes, self.data.labels, self.predicted(level))
 
+    def figures(self, level: Level, harm_share: float) -> Figures:
+        data = self.data
+        return Figures.of(data.classes, data.labels, self.predicted(level), data.site_numbers, harm_share)
+
     @property
     def enabled(self) -> tuple[str, ...]:
         return self.profile.enabled
@@ -66,7 +71,7 @@ class Judged:
     def scorecard(self, data_name: str, microseconds: float | None = None) -> Scorecard:
         """Times the model, unless that has been done."""
         model, data, cells = self.snapshot.model, self.data, self.matrix("block").cells.astype(int).tolist()
-        taken = microseconds or scoring_microseconds([model], data)[0]
+        taken = microseconds or scoring_time([model], data)[0]
         return Scorecard(model.version, time.time(), data_name, data.fingerprint, data.classes, cells, taken)
 
 
@@ -116,8 +121,8 @@ def sample_batches(data: Dataset) -> list[list[Url]]:
     return [[data.urls[row] for row in batch] for batch in rows.tolist()]
 
 
-def scoring_microseconds(models: Sequence[Model], data: Dataset) -> list[float]:
-    """Returns CPU time a URL. The models take turns and each batch's best counts, so load matters little."""
+def scoring_time(models: Sequence[Model], data: Dataset) -> list[float]:
+    """Returns µs of CPU a URL. The models take turns and a batch's best counts, so load matters little."""
     batches = sample_batches(data)
     seconds = np.zeros((_TIMED_ROUNDS, len(batches), len(models)))
     for turn, batch, model in np.ndindex(seconds.shape):

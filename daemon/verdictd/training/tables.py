@@ -47,15 +47,12 @@ def summary(evaluation: Evaluation) -> TextTable:
         }
 
     block, warn = (column(evaluation.levels[level]) for level in LEVELS)
-    return TextTable(
-        "Summary", ["", *LEVEL_NAMES.values()], [[name, block[name], warn[name]] for name in block]
-    )
+    rows = [[name, block[name], warn[name]] for name in block]
+    return TextTable("Summary", ["", *LEVEL_NAMES.values()], rows)
 
 
 def thresholds(evaluation: Evaluation) -> TextTable:
-    rows = [
-        [name, *(f"{given[level]:g}" for level in LEVELS)] for name, given in evaluation.thresholds.items()
-    ]
+    rows = [[name, *(f"{at[level]:g}" for level in LEVELS)] for name, at in evaluation.thresholds.items()]
     return TextTable("Thresholds", ["category", *LEVELS], rows)
 
 
@@ -106,9 +103,8 @@ def latency(evaluation: Evaluation) -> TextTable:
         "Engine, one at a time: median": found.engine_single_median,
         "Engine, one at a time: 99th percentile": found.engine_single_p99,
     }
-    return TextTable(
-        "Latency", ["", "µs of CPU a URL"], [[name, decimal(us, 1)] for name, us in times.items()]
-    )
+    rows = [[name, decimal(microseconds, 1)] for name, microseconds in times.items()]
+    return TextTable("Latency", ["", "µs of CPU a URL"], rows)
 
 
 def slices(title: str, parts: list[Slice]) -> TextTable:
@@ -128,15 +124,7 @@ def slices(title: str, parts: list[Slice]) -> TextTable:
 def mistakes(title: str, found: list[Mistake]) -> TextTable:
     """Dots are bracketed, so that no terminal or mail program makes a link of a hostile address."""
     rows = [
-        [
-            each.url.replace(".", "[.]"),
-            each.source,
-            each.label,
-            each.verdict,
-            each.category,
-            decimal(each.score),
-        ]
-        for each in found
+        [m.url.replace(".", "[.]"), m.source, m.label, m.verdict, m.category, decimal(m.score)] for m in found
     ]
     return TextTable(title, ["URL", "source", "label", "verdict", "top category", "score"], rows, "<<<<<")
 

@@ -4,7 +4,7 @@ A threshold is a multiple of 0.0001, so that what is printed is exactly what was
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -20,8 +20,9 @@ Floats = NDArray[np.float64]
 
 GRID = np.arange(1, 10_001) / 10_000
 #: The fewest sites, of a category and benign, from which a cost is estimated.
-MIN_SITES_FOR_COST = 30
+_MIN_SITES_FOR_COST = 30
 _MAX_PASSES = 10
+_RISK = 0.05
 
 
 class Finding(NamedTuple):
@@ -154,12 +155,54 @@ def least_cost(ratio: float) -> Goal:
         # Three errors can go unseen in any sample. They must not cost more than all the harm there is.
         good, harmful = np.bincount(sweep.sample.labels > 0, minlength=2).tolist()
         needed = math.ceil(min(3 * price * good / max(harmful, 1), 1e12))
-        if problem := _too_few(sweep, MIN_SITES_FOR_COST, benign=max(needed, MIN_SITES_FOR_COST)):
+        if problem := _too_few(sweep, _MIN_SITES_FOR_COST, benign=max(needed, _MIN_SITES_FOR_COST)):
             return problem
         cost = price * sweep.lost - sweep.gained
         return Finding(_middle_of_run(int(cost.argmin()), cost))
 
     return find
+
+
+def sites_needed(ceiling: float) -> int:
+    return math.ceil(math.log(_RISK) / math.log1p(-ceiling))
+
+
+def blocks_allowed(sites: int, ceiling: float) -> int:
+    """Returns the largest k for which P(Binomial(sites, ceiling) < k) is at most 5%."""
+    errors = np.arange(1, sites + 1)
+    steps = np.log((sites - errors + 1) / errors) + math.log(ceiling / (1 - ceiling))
+    masses = np.exp(sites * math.log1p(-ceiling) + np.append(0, steps.cumsum()))
+    return int((masses.cumsum() <= _RISK).sum())
+
+
+def under_ceiling(sample: Sample, ceiling: float, categories: Sequence[str]) -> dict[str, Finding]:
+    """Keeps these categories' false-positive rate together under a ceiling, with 95% confidence.
+
+    A site counts if any of its good rows is refused. If a threshold lies just above the k-th highest of n
+    good sites' scores, the share of all good sites above it follows Beta(k, n + 1 - k), whatever the scores'
+    distribution (Neyman-Pearson). Taking those k in turns by several categories' scores leaves that law as
+    it is (Tukey's statistically equivalent blocks).
+    """
+    good, columns = sample.rows_of("benign"), [sample.classes.index(name) - 1 for name in categories]
+    sites, places = np.unique(sample.sites[good], return_inverse=True)
+    scores = np.zeros((len(sites), len(categories)))
+    np.maximum.at(scores, places, sample.scores[good][:, columns])
+    blocks = blocks_allowed(len(sites), ceiling)
+    if not blocks:
+        return dict.fromkeys(categories, _too_few_labels("benign", len(sites), sites_needed(ceiling)))
+    if blocks < len(categories):  # too few to share out
+        return dict.fromkeys(categories, _just_above(np.sort(scores.max(1))[-blocks]))
+    findings = {}
+    for column, name in enumerate(categories):
+        order = np.argsort(-scores[:, column])
+        taken = (blocks + len(categories) - 1 - column) // len(categories)
+        findings[name] = _just_above(scores[order[taken - 1], column])
+        scores = scores[order[taken:]]
+    return findings
+
+
+def _just_above(score: float) -> Finding:
+    return Finding(float(GRID[min(int(np.searchsorted(GRID, score, side="right")), len(GRID) - 1)]))
 
 
 def search(sample: Sample, goal: Goal, profile: Profile, level: Level = "block") -> dict[str, Finding]:
@@ -199,9 +242,9 @@ def _sites_to_show(floor: float) -> int:
 def _too_few(sweep: Sweep, own: int, benign: int = 0) -> Finding | None:
     for name, needed in ((sweep.category, own), ("benign", benign)):
         if (found := sweep.sample.site_count(name)) < needed:
-            return too_few_labels(name, found, needed)
+            return _too_few_labels(name, found, needed)
     return None
 
 
-def too_few_labels(name: str, found: int, needed: int) -> Finding:
+def _too_few_labels(name: str, found: int, needed: int) -> Finding:
     return Finding(None, f"too few labels: {found:,} {name} sites, {needed - found:,} short of {needed:,}")

@@ -9,7 +9,6 @@ from verdictd.base.terminal import notice
 from verdictd.quality.formats import decimal, percent
 from verdictd.quality.maths.confusion import ANY
 from verdictd.training import thresholds
-from verdictd.training.ceiling import under_ceiling
 from verdictd.training.figures import Figures
 from verdictd.training.judging import Judged, Level, judge
 from verdictd.training.thresholds import Finding, Sample
@@ -64,7 +63,7 @@ def _find(judged: Judged, wanted: TuningGoal) -> dict[str, Finding]:
     sample = Sample(data.classes, data.labels, judged.scores, data.site_numbers, weight)
     if wanted.max_fpr:
         together = [(name,) for name in enabled] if wanted.each else [enabled]
-        found = (under_ceiling(sample, wanted.max_fpr, names) for names in together)
+        found = (thresholds.under_ceiling(sample, wanted.max_fpr, names) for names in together)
         return {name: finding for findings in found for name, finding in findings.items()}
     if wanted.min_precision:
         goal = thresholds.precision_floor(wanted.min_precision, wanted.any_category)
@@ -81,10 +80,7 @@ def _policy_yaml(judged: Judged, wanted: TuningGoal, findings: Mapping[str, Find
     new_thresholds = {name: each.threshold for name, each in findings.items() if each.threshold}
     again = judge(judged.snapshot, data, thresholds.moved(judged.profile, level, new_thresholds))
     harm = wanted.harm_share or _USUAL_HARM_SHARE
-    old, new = (
-        Figures.of(data.classes, data.labels, each.predicted(level), data.site_numbers, harm)
-        for each in (judged, again)
-    )
+    old, new = judged.figures(level, harm), again.figures(level, harm)
     lines = [
         f"# For model {judged.snapshot.model.version}: {wanted}.",
         f"# From {len(data):,} labels, {percent(1 - new.always_benign_accuracy)} of them harmful.",

@@ -3,13 +3,14 @@
 import gc
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
-from verdictd.base.commands import actor
+from verdictd.base.commands import actor, needing_train_extra
 from verdictd.base.state_folder import StateFolder
-from verdictd.base.terminal import notice, print_table
+from verdictd.base.terminal import notice, print_table, progress_bar
 from verdictd.base.vocabulary import STANDARD_CATEGORIES
 from verdictd.engine.deciding import Snapshot
 from verdictd.features.models import looks, registry, releases
@@ -17,7 +18,7 @@ from verdictd.model.artefact import save_model
 from verdictd.model.scorer import Model
 from verdictd.policy.loader import load_policy
 from verdictd.training.dataset import Dataset, TooFewLabelsError
-from verdictd.training.fit import MIN_SITES_FOR_A_CATEGORY
+from verdictd.training.fit import MIN_SITES_FOR_A_CATEGORY, fit
 from verdictd.training.inputs import LabelSources
 from verdictd.training.judging import judge, rows_to_judge
 from verdictd.training.scorecard import Scorecard, print_scorecards
@@ -52,7 +53,29 @@ def read_splits(
     return splits
 
 
-def tell_categories(model: Model, base: Model | None, train: Dataset) -> None:
+def train(
+    splits: Splits, base: Model | None, seed: int, notes: str, out: Path | None, test_name: str
+) -> tuple[Model, Scorecard | None]:
+    """Fits a model, writes it to `out` if that is given, and scores it on the test split."""
+    notice(f"Improving model {base.version}" if base else "Training from scratch")
+    with progress_bar() as progress, needing_train_extra("verdictd train"):
+        model = fit(splits.train, splits.validation, base=base, seed=seed, notes=notes, progress=progress)
+    if out:
+        save_model(model, out)
+    _tell_categories(model, base, splits.train)
+    print(f"Trained model {model.version}{f', written to {out}' if out else ''}\n")
+    card, snapshot = None, Snapshot(load_policy(None).without_rules(), model)
+    if splits.test:
+        with suppress(TooFewLabelsError):  # that is no reason to lose the model
+            rows = rows_to_judge(splits.test, [snapshot.policy.top_level], notice)
+            card = judge(snapshot, rows).scorecard(test_name)
+            print_scorecards(f"On {test_name}, at the default BLOCK threshold", [card])
+    if card and out:
+        card.save_beside(out)
+    return model, card
+
+
+def _tell_categories(model: Model, base: Model | None, train: Dataset) -> None:
     """Says of each label that is new to the model whether it became a category, and if not, why."""
     named = train.take([url.address is None for url in train.urls])  # an IP address teaches nothing
     for name in train.classes[1:]:
@@ -66,20 +89,7 @@ def tell_categories(model: Model, base: Model | None, train: Dataset) -> None:
             notice(f"Left out the label `{name}`: {needed}, and it has {sites:,}")
 
 
-def score_test_split(model: Model, test: Dataset | None, name: str) -> Scorecard | None:
-    snapshot = Snapshot(load_policy(None).without_rules(), model)
-    if test is None:
-        return None
-    try:
-        card = judge(snapshot, rows_to_judge(test, [snapshot.policy.top_level], notice)).scorecard(name)
-    except TooFewLabelsError as error:  # that is no reason to lose the model
-        notice(f"The model was not tested: {error}")
-        return None
-    print_scorecards(f"On {name}, at the default BLOCK threshold", [card])
-    return card
-
-
-def register_candidate(
+def register(
     model: Model, splits: Splits, card: Scorecard | None, state: StateFolder, database_url: str | None
 ) -> None:
     seen = np.concatenate([splits.train.keys, splits.validation.keys])

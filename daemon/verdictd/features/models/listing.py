@@ -1,6 +1,6 @@
 """Prints what the registry holds, for `verdictd models list` and `show`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from verdictd.base.terminal import print_json, print_table
 from verdictd.features.models import registry
-from verdictd.features.models.looks import Look, all_looks, looks_by_data
+from verdictd.features.models.looks import all_looks
 from verdictd.quality.formats import decimal, percent
 from verdictd.quality.maths.confusion import ANY
 from verdictd.quality.maths.shadow import ShadowEvidence
@@ -18,8 +18,7 @@ from verdictd.training.scorecard import print_scorecards
 
 
 def print_versions(connection: sa.Connection, *, json: bool) -> None:
-    versions, looks = registry.list_versions(connection), looks_by_data(connection)
-    test_sets = [_test_set(each) for each in looks.values()]
+    versions, test_sets = registry.list_versions(connection), _test_sets(connection)
     if json:
         print_json({"models": list(map(_plain, versions)), "test_sets": test_sets})
         return
@@ -48,9 +47,8 @@ def print_version(connection: sa.Connection, version: str | None, *, json: bool)
     shadowing = _shadowing(evidence) if evidence else None
     if json:
         judged = [{"purpose": purpose, **card.figures()} for purpose, card in looks]
-        print_json(
-            _plain(found) | {"looks": judged, "shadow": shadowing, "history": [c._asdict() for c in changes]}
-        )
+        changed = [change._asdict() for change in changes]
+        print_json(_plain(found) | {"looks": judged, "shadow": shadowing, "history": changed})
         return
     facts = {
         "status": found.status,
@@ -66,9 +64,8 @@ def print_version(connection: sa.Connection, version: str | None, *, json: bool)
         print_scorecards("At BLOCK, in that order", [card for _, card in looks])
     if shadowing:
         _print_shadowing(shadowing)
-    print_table(
-        "History", ["when", "who", "what"], ([_when(c.at), c.actor, c.summary] for c in changes), "<<<"
-    )
+    rows = ([_when(change.at), change.actor, change.summary] for change in changes)
+    print_table("History", ["when", "who", "what"], rows, "<<<")
 
 
 def _when(at: float) -> str:
@@ -79,10 +76,14 @@ def _plain(model: registry.ModelVersion) -> dict[str, Any]:
     return model._asdict() | {"scorecard": model.scorecard and model.scorecard.figures()}
 
 
-def _test_set(looks: Sequence[Look]) -> dict[str, Any]:
-    last = looks[-1].scorecard
-    about = {"fingerprint": last.fingerprint, "name": last.data_name, "rows": last.rows}
-    return about | {"looks": len(looks), "last": _when(last.at)}
+def _test_sets(connection: sa.Connection) -> list[dict[str, Any]]:
+    """Counts the looks by fingerprint, so that renaming or reordering a file doesn't make it new."""
+    found: dict[str, dict[str, Any]] = {}
+    for _, card in all_looks(connection):
+        looks = found.get(card.fingerprint, {}).get("looks", 0) + 1
+        about = {"fingerprint": card.fingerprint, "name": card.data_name, "rows": card.rows}
+        found[card.fingerprint] = about | {"looks": looks, "last": _when(card.at)}
+    return list(found.values())
 
 
 def _shadowing(evidence: ShadowEvidence) -> dict[str, Any]:
@@ -100,9 +101,8 @@ def _shadowing(evidence: ShadowEvidence) -> dict[str, Any]:
 
 def _print_shadowing(found: Mapping[str, Any]) -> None:
     title = f"Shadowing {found['against']}: {found['decisions']:,} live decisions"
-    print_table(
-        title, ["", ""], ([name.replace("_", " "), percent(x)] for name, x in found["traffic"].items())
-    )
+    shares = ([name.replace("_", " "), percent(share)] for name, share in found["traffic"].items())
+    print_table(title, ["", ""], shares)
     if found["labelled"]:
         rows = (
             [

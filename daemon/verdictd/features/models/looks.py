@@ -31,11 +31,3 @@ def all_looks(connection: sa.Connection) -> list[Look]:
     """Returns the oldest first."""
     rows = connection.execute(sa.select(model_looks).order_by(model_looks.c.id))
     return [Look(row.purpose, Scorecard.from_json(row.scorecard)) for row in rows]
-
-
-def looks_by_data(connection: sa.Connection) -> dict[str, list[Look]]:
-    """Groups by the data set's fingerprint, so that renaming or reordering a file does not make it new."""
-    grouped: dict[str, list[Look]] = {}
-    for look in all_looks(connection):
-        grouped.setdefault(look.scorecard.fingerprint, []).append(look)
-    return grouped

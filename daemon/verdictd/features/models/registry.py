@@ -190,9 +190,8 @@ def resolve_model(state: StateFolder, database_url: str | None, choice: str | No
         if connection:
             # A state folder that is absent, or another user's, gets no copy: the user's cache does.
             own = state if os.access(state.root, os.W_OK) else StateFolder(TableCache.of_user(None).folder)
-            return file_of(
-                connection, own, find_version(connection, choice or active_version(connection) or "")
-            )
+            version = find_version(connection, choice or active_version(connection) or "")
+            return file_of(connection, own, version)
     if choice and not load_model(SHIPPED).version.startswith(choice.lower()):
         raise _unknown(choice)
     return SHIPPED
@@ -204,10 +203,7 @@ def reading(state: StateFolder, database_url: str | None) -> Iterator[sa.Connect
     if database_url is None and not state.database.exists():
         yield None
         return
-    with (
-        closing(Database(database_url or f"sqlite:///{state.database}")) as database,
-        database.read() as connection,
-    ):
+    with closing(Database.of(state, database_url, create=False)) as database, database.read() as connection:
         yield connection if sa.inspect(connection).has_table(models.name) else None
 
 

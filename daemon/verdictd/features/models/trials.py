@@ -27,9 +27,8 @@ from verdictd.model.scorer import Model
 from verdictd.policy.loader import load_policy
 from verdictd.quality.tables.shadow import shadow_evidence
 from verdictd.store.database import Database
-from verdictd.training.comparison import Comparison, compare, print_comparison
 from verdictd.training.dataset import Dataset, TooFewLabelsError
-from verdictd.training.gate import shadow_checks
+from verdictd.training.gate import Comparison, compare, shadow_checks
 from verdictd.training.inputs import LabelSources
 from verdictd.training.judging import Judged, judge, rows_to_judge
 from verdictd.training.margins import Margins
@@ -67,7 +66,13 @@ class Trials:
         with working(f"Deciding {len(data):,} URLs"):
             return judge(snapshot, data)
 
-    def compare(self, purpose: Purpose, models: Sequence[Model], margins: Margins) -> Comparison:
+    def compare(self, *choices: str) -> Comparison:
+        """Each choice is a model's file or version, or `active`."""
+        with releases.opened_registry(self._state, self._url):
+            models = [chosen_model(self._state, self._url, None if c == "active" else c) for c in choices]
+        return self._compare("compare", models, Margins())
+
+    def _compare(self, purpose: Purpose, models: Sequence[Model], margins: Margins) -> Comparison:
         """Uses the rows that neither model is known to have been trained on, and what shadowing showed."""
         sources = self._sources if self._sources.name else LabelSources(None, include_audit=True)
         data = self._read(sources, models)
@@ -119,15 +124,15 @@ class Trials:
         """Returns the objections to the candidate, and what the history should say if there are none."""
         problems, grounds = [], ""
         try:
-            serving = load_model(registry.resolve_model(self._state, self._url, active))
+            serving = chosen_model(self._state, self._url, active)
             enabled = self._policy.for_model(serving.categories).top_level.enabled
             if lost := [name for name in enabled if name not in candidate.categories]:
                 problems.append(f"it lacks categories that the active model has: {', '.join(lost)}")
-            found = self.compare("promote", [serving, candidate], margins)
+            found = self._compare("promote", [serving, candidate], margins)
         except (TooFewLabelsError, ModelError) as error:
             problems.append(str(error))
         else:
-            print_comparison(found)
+            found.print()
             problems += found.objections()
             grounds = f"passed on {found.scorecards[1].rows:,} labels ({found.scorecards[1].fingerprint})"
         if changed := sorted(vars(margins).items() - vars(Margins()).items()):

@@ -45,14 +45,7 @@ def _line_start(verdict: str, category: str | None) -> str:
 
 
 class Checker:
-    def __init__(
-        self,
-        snapshot: Snapshot,
-        client: Client,
-        state: StateFolder,
-        *,
-        explain: bool,
-    ) -> None:
+    def __init__(self, snapshot: Snapshot, client: Client, state: StateFolder, *, explain: bool) -> None:
         self._snapshot, self._client, self._explains = snapshot, client, explain
         self._unscored = replace(snapshot, scores_listed=False)
         self._receipts = Receipts(state.stored_key() or secrets.token_bytes(KEY_BYTES))
