@@ -1,6 +1,7 @@
 """Live quality covers a model's further categories and a list's own, whichever model serves by then."""
 
 import csv
+import json
 from dataclasses import replace
 from datetime import UTC
 
@@ -15,6 +16,7 @@ from verdictd.model.artefact import save_model
 from verdictd.quality.document import document
 from verdictd.quality.maths.figures import MOST_CATEGORIES
 from verdictd.quality.report import Report, write_report
+from verdictd.quality.tables.shadow import shadow_evidence, shadow_trials
 
 GAMES = """
 feeds: [{name: arcade, source: games.txt, category: games}]
@@ -169,3 +171,11 @@ def test_a_daemon_samples_labels_and_shows_both_kinds(serve, tmp_path):
     daemon.decide(SHOP)
     assert all(f'value="{name}"' in operator.get("review").text for name in ("vaping", "games"))
     assert verdictd("report", "--state", daemon.state, "--out", tmp_path / "report").returncode == 0
+
+
+def test_a_comparison_that_names_no_categories_is_of_the_standard_four(database):
+    cells = {"block": [[row == column for column in range(5)] for row in range(5)]}
+    trials = json.dumps({"audit": {"labels": 5, "active": cells, "candidate": cells}})
+    with database.write() as connection:
+        connection.execute(shadow_trials.insert().values(version="b", active="a", at=0, trials=trials))
+        assert shadow_evidence(connection, "b").trials["audit"].counts("gambling")[0] == (1, 0, 0, 4)

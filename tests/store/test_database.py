@@ -1,4 +1,5 @@
 import re
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from verdictd.base.errors import DatabaseUnavailableError, UserError
 from verdictd.store.database import Database, metadata
 from verdictd.store.documents import agree_on_document, read_document
 from verdictd.store.history import changes, record_change
+from verdictd.store.wiping import owed_wipe
 
 
 def test_migrations_build_the_declared_tables(database):
@@ -29,6 +31,23 @@ def test_the_first_schema_migrates_with_its_rows(tmp_path):
     with database.read() as connection:
         assert read_document(connection, "key") == "first"
     database.close()
+
+
+def test_migrating_strips_stored_sessions_and_owes_a_wipe(tmp_path):
+    urls = {
+        "https://a.example/(S(secret))/b;jsessionid=secret/c": "https://a.example/b/c",
+        "https://a.example/(film);x": "https://a.example/(film);x",
+    }
+    with closing(Database(f"sqlite:///{tmp_path}/old.db")) as database:
+        database.migrate("0004")
+        with database.write() as connection:
+            insert = "INSERT INTO reports VALUES (NULL, 0, ?, '', 'BLOCK', '', 'feed', '', 'its id', 1)"
+            connection.exec_driver_sql(insert, [(url,) for url in urls])
+        database.migrate()
+        with database.read() as connection:
+            rows = connection.exec_driver_sql("SELECT url, receipt FROM reports ORDER BY id").all()
+        assert rows == [*zip(urls.values(), (None, "its id"), strict=True)]
+        assert owed_wipe(database)
 
 
 def test_a_newer_schema_is_refused(database):

@@ -27,7 +27,11 @@ def move(
     from verdictd.store.transfer import copy_database
 
     folder = StateFolder.at(state)
-    with closing(Database(database)) as target, closing(Database.of(folder, create=False)) as source:
+    moved_before = f"sqlite:///{folder.database}" if (folder.root / MOVED_MARK).exists() else None
+    with (
+        closing(Database(database)) as target,
+        closing(Database.of(folder, moved_before, create=False)) as source,
+    ):
         if target.is_sqlite:
             raise UserError("--database must be postgresql://USER@HOST/NAME")
         with folder.locked(), working("Moving"):

@@ -238,5 +238,5 @@ components:
       required: [url, label]
       properties:
         url: {type: string, examples: ["https://school.example/"]}
-        label: {enum: [benign, phishing, malware, adult, gambling, unsure]}
+        label: {type: string, examples: [benign], description: "`benign`, `unsure`, or a category of the model or the policy."}
         id: {type: [string, "null"], description: A decision's or an audit item's.}
