@@ -83,10 +83,25 @@ def test_a_flood_of_long_urls_through_two_workers(serve):
 def test_a_flood_uses_up_only_its_own_allowance():
     limits = LogLimits()
     assert listed(limits, map(row, range(5000))) == 250
-    assert listed(limits, (row(rule=f"{n}.example") for n in range(5000))) == 250
+    assert listed(limits, (row(rule=f"{n}.example") for n in range(5000))) == 250 + 250
     others = [row(category="adult"), row(client=OTHER), row(user="ann"), row(client=None)]
     assert listed(limits, [*others, row()._replace(verdict="WARN")]) == 5
     assert listed(limits, map(row, range(5000)), now=100) == 10
+
+
+def test_floods_of_two_entries_leave_a_third_its_first_row():
+    limits = LogLimits()
+    assert listed(limits, (row(n, category=None, rule=f"{n % 2}.example") for n in range(5000))) == 500
+    assert listed(limits, (row(n, category=None, rule="third.example") for n in range(5))) == 1
+
+
+def test_a_device_that_keeps_changing_its_ipv6_address_is_bounded_and_hides_no_neighbour():
+    limits = LogLimits()
+    events = [limits.apply(row(n, client=f"2001:db8::{n + 1:x}"), 150, 0) for n in range(20_000)]
+    assert sum(bool(each.url) for each in events) == 2000 + 250
+    assert {each.client for each in events if not each.url} == {"2001:db8::"}
+    for other in (row(client="2001:db8::1:0:1", rule="lure.example"), row(client="2001:db8:0:1::1")):
+        assert limits.apply(other, 150, 0) == other
 
 
 def test_requests_that_name_no_client_are_bounded_too():

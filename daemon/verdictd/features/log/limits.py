@@ -1,10 +1,12 @@
-"""Decides how many rows of the log each client gets. Its other refusals are only counted.
+"""This module decides how many rows of the log each client gets. Its other refusals are only counted.
 
 A client is an address together with a user, so people behind one address don't share. Each category and
 verdict has an allowance of its own, of which one list entry may use half: a flood hides little but itself.
 """
 
 from collections.abc import Hashable
+from functools import lru_cache
+from ipaddress import IPv6Network
 from itertools import islice
 
 from verdictd.features.log.events import LogEvent
@@ -20,8 +22,10 @@ class _Allowances:
 
     def __init__(self, most: int, seconds: float) -> None:
         self._most, self._seconds = most, seconds
-        #: When each is whole again.
         self._whole_at: dict[int, float] = {}
+
+    def is_whole(self, key: Hashable, now: float) -> bool:
+        return self._whole_at.get(hash(key), now) <= now
 
     def spend(self, key: Hashable, amount: float, now: float) -> bool:
         whole_at = max(now, self._whole_at.get(hash(key), now)) + amount * self._seconds
@@ -34,27 +38,44 @@ class LogLimits:
     def __init__(self) -> None:
         self._entries = _Allowances(250, 10)
         self._categories = _Allowances(500, 5)
+        #: Once its category's allowance is spent, a client still gets a row for each further entry from this.
+        self._first_rows = _Allowances(250, 10)
         self._new_names = _Allowances(2000, 5)
         self._names_seen: dict[int, float] = {}
 
     def apply(self, event: LogEvent, size: int, now: float) -> LogEvent:
         """Returns the event as it is to be logged, whole or as a count. `size` is its length as JSON."""
-        if event.client and event.user and not self._is_believed(event, now):
-            return event.as_count()._replace(user=None)
-        if not event.url:
-            return event
-        key, amount = (event.client, event.user, event.category, event.verdict), max(1.0, size / _ROW_BYTES)
-        if self._entries.spend((key, event.rule), amount, now) and self._categories.spend(key, amount, now):
-            return event
-        return event.as_count()
+        owner, is_ipv6 = event, ":" in (event.client or "")
+        if event.client and (event.user or is_ipv6):
+            network = _network(event.client) if is_ipv6 else event.client
+            if not self._is_believed(event, network, now):
+                owner = event._replace(client=network, user=None)
+                # A whole school may be in one /64, so its newcomers share one client's rows.
+                if not is_ipv6:
+                    return owner.as_count()
+        return event if event.url and self._has_room(owner, size, now) else owner.as_count()
 
-    def _is_believed(self, event: LogEvent, now: float) -> bool:
-        """Is false once an address has brought too many new names, each of which would get an allowance."""
+    def _has_room(self, event: LogEvent, size: int, now: float) -> bool:
+        key, amount = (event.client, event.user, event.category, event.verdict), max(1.0, size / _ROW_BYTES)
+        is_first = self._entries.is_whole((key, event.rule), now)
+        return self._entries.spend((key, event.rule), amount, now) and (
+            self._categories.spend(key, amount, now)
+            or (is_first and self._first_rows.spend(key, amount, now))
+        )
+
+    def _is_believed(self, event: LogEvent, network: str, now: float) -> bool:
+        """Returns false once a network has brought too many new clients, since each gets an allowance."""
         name = hash((event.client, event.user))
         is_known = name in self._names_seen and now < self._names_seen[name] + _NAME_SECONDS
-        if believed := is_known or self._new_names.spend(event.client, 1, now):
+        if believed := is_known or self._new_names.spend(network, 1, now):
             _remember(self._names_seen, name, now)
         return believed
+
+
+@lru_cache(maxsize=4096)
+def _network(address: str) -> str:
+    """Returns the first address of an IPv6 address's /64. One device may take any address within that."""
+    return str(IPv6Network((address, 64), strict=False).network_address)
 
 
 def _remember(times: dict[int, float], key: int, time: float) -> None:
