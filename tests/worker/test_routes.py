@@ -1,4 +1,4 @@
-"""However requests are cut into reads, the answers are the same and in order."""
+"""However requests are cut into reads, every route gives the same answers, in order."""
 
 import http.client
 import socket
@@ -13,21 +13,42 @@ from hypothesis import strategies as st
 from tests.support.daemon import RULES_ONLY, RunningDaemon
 
 
-def post(body, extra=""):
-    return f"POST /v1/decide HTTP/1.1\r\nHost: x\r\n{extra}Content-Length: {len(body)}\r\n\r\n{body}".encode()
+def post(body, extra="", path="/v1/decide"):
+    return f"POST {path} HTTP/1.1\r\nHost: x\r\n{extra}Content-Length: {len(body)}\r\n\r\n{body}".encode()
 
 
 CHUNKED = (
     b'POST /v1/decide HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\nb\r\n{"url":"c"}\r\n0\r\n\r\n'
 )
+UPGRADE = "Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AA\r\n"
+LURE = b"X-Original-URL: http://lure.example/\r\n"
 REQUESTS = {
     post('{"url":"lure.example"}'): (200, "blacklist"),
+    post('{"url":"same-length1"}'): (200, "local"),
     post('{"url":"printer"}', "X-Other: 1\r\n"): (200, "local"),
+    post('{"url":"printer"}', UPGRADE): (200, "local"),
     post('{"url":"no url"}'): (400, "not a URL: 'no url'"),
     post('{"url":7}'): (400, "`url` must be given, as text"),
     post('\r\n\r\n{"url":"b"}'): (200, "local"),
     CHUNKED: (200, "local"),
+    CHUNKED[:-2] + LURE + b"\r\n": (200, "local"),
     b"GET /v1/decide?url=lure.example HTTP/1.1\r\nHost: x\r\n\r\n": (200, "blacklist"),
+    b"GET http://x/v1/decide?url=printer HTTP/1.0\r\nConnection: keep-alive\r\n\r\n": (200, "local"),
+    post('{"requests":[{"url":"lure.example"},{"url":"b"}]}', path="/v1/decide/batch"): (200, "blacklist"),
+    post("7 lure.example:443 -\n", path="/v1/auth/squid"): (200, "7 OK verdictd=BLOCK\n"),
+    CHUNKED.replace(b"decide", b"auth/squid").replace(b'{"url":"c"}', b"1 a -\n2 b -"): (
+        200,
+        "1 ERR\n2 ERR\n",
+    ),
+    b"GET /v1/auth/nginx HTTP/1.1\r\nHost: x\r\n%s\r\n" % LURE: (403, "BLOCK"),
+    b"GET /v1/auth/nginx HTTP/1.1\r\nHost: x\r\nx-original-url: a.example \r\n\r\n": (200, "ALLOW"),
+    post(
+        "GET / HTTP/1.1\r\n\r\n",
+        "X-Forwarded-Host: lure.example\r\nX-Forwarded-Uri: /\r\n",
+        "/v1/auth/forwarded",
+    ): (403, "BLOCK"),
+    post("unread", path="/v1/auth/envoy/a"): (200, "ALLOW"),
+    post("[]", path="/v1/nothing"): (404, "404: Not Found"),
 }
 
 
@@ -43,11 +64,15 @@ def daemon(tmp_path_factory):
 
 def read_reply(stream):
     status = int(stream.readline().split()[1])
-    body = orjson.loads(stream.read(int(http.client.parse_headers(stream)["Content-Length"])))
-    return status, body.get("reason") or body["error"]
+    headers = http.client.parse_headers(stream)
+    body = stream.read(int(headers["Content-Length"]))
+    if headers.get_content_type() != "application/json":
+        return status, headers["X-Verdict"] or body.decode()
+    [answer, *_] = orjson.loads(body).get("decisions") or [orjson.loads(body)]
+    return status, answer.get("reason") or answer["error"]
 
 
-@settings(max_examples=60)
+@settings(max_examples=150)
 @given(st.lists(st.sampled_from(list(REQUESTS)), min_size=1, max_size=5), st.data())
 def test_any_cutting_of_any_requests(daemon, requests, data):
     sent = b"".join(requests)
@@ -64,14 +89,24 @@ def test_any_cutting_of_any_requests(daemon, requests, data):
         assert [read_reply(stream) for _ in requests] == [REQUESTS[request] for request in requests]
 
 
-@pytest.mark.parametrize("header", ["Content-Length: 3", "Transfer-Encoding: chunked", "Bad Name: 1"])
-def test_a_head_that_aiohttp_refuses_is_refused(daemon, header):
+@pytest.mark.parametrize(
+    "header",
+    [
+        "Content-Length: 3",
+        "Transfer-Encoding: chunked",
+        "Bad Name: 1",
+        "Host: y",
+        "A: 1\r\n folded",
+        "A: 1\nB: 2",
+    ],
+)
+def test_a_head_that_could_be_read_in_two_ways_is_refused(daemon, header):
     with socket.create_connection(("127.0.0.1", daemon.port)) as client, client.makefile("rb") as stream:
         client.sendall(post('{"url":"printer"}', f"{header}\r\n"))
         assert read_reply(stream) == (400, "Bad Request")
 
 
-def test_both_paths_count_and_close_alike(daemon):
+def test_known_and_new_heads_count_and_close_alike(daemon):
     before = daemon.metric("verdictd_decisions_total")
     with socket.create_connection(("127.0.0.1", daemon.port)) as client, client.makefile("rb") as stream:
         for extra in ("", "", "Connection: close\r\n"):

@@ -1,4 +1,4 @@
-"""The Squid helper's kept-alive connection to the daemon.
+"""The Squid helper keeps one connection to the daemon open.
 
 It speaks just the HTTP that one route needs, since `http.client` takes longer over a reply's headers than
 the daemon takes over a decision.
@@ -17,7 +17,7 @@ _READ_BYTES = 2**16
 _RETRY_SECONDS = 0.05
 #: A daemon takes its port first and then loads its lists, for which it gets this many time-outs.
 _START_TIMEOUTS = 10
-#: What a load balancer answers while the daemon behind it restarts.
+#: A load balancer answers with these while the daemon behind it restarts.
 _PASSING_STATUSES = (b" 502 ", b" 503 ", b" 504 ")
 
 

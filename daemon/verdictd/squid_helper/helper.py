@@ -1,4 +1,4 @@
-"""The Squid helper's loop. All the lines that Squid has queued go to the daemon unread, in one request."""
+"""The helper sends all the lines that Squid has queued to the daemon, unread and in one request."""
 
 import os
 import re
@@ -12,13 +12,13 @@ from verdictd.base.vocabulary import MAX_BATCH_ITEMS, MAX_URL_BYTES
 from verdictd.squid_helper.connection import DaemonConnection
 
 _READ_BYTES = 2**16
-#: The longest URL with every byte escaped, and room for who asked.
+#: This holds the longest URL with every byte escaped, and who asked.
 _MAX_LINE_BYTES = 4 * MAX_URL_BYTES
 #: Squid reads 32 KiB at a time, and loses an answer if a read ends inside its id. So it gets whole lines,
 #: and time to read one piece before the next.
 _PIECE_BYTES = 2**14
 _PIECE_SECONDS = 0.002
-#: The longest that a request waits once the daemon is known to be down.
+#: A request waits no longer than this once the daemon is known to be down.
 _DOWN_SECONDS = 0.25
 _CHANNEL = re.compile(rb" *(\d+)(?:[ \r]|$)")
 _NOTE = re.compile(rb"( verdictd\w*)=")
@@ -32,11 +32,11 @@ class Helper:
         self._fallback = b"OK verdictd=unavailable" if blocks_on_error else b"ERR"
         self._is_down = False
         self._background = ThreadPoolExecutor(1)
-        #: A request to a daemon that was down, which may still be waiting for its answer.
+        #: This request went to a daemon that was down, and may still be waiting for its answer.
         self._trial: Future[bytes] | None = None
 
     def run(self) -> None:
-        """Until Squid closes the input."""
+        """Runs until Squid closes the input."""
         with suppress(AttributeError, OSError):
             # Waking must not interrupt Squid, or on a busy machine each request would be a batch of its own.
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
@@ -77,7 +77,7 @@ class Helper:
 
 
 def _batches() -> Iterator[bytes]:
-    """Whole lines. One past the limit is cut down to its id, which the daemon refuses."""
+    """Yields whole lines. One past the limit is cut down to its id, which the daemon refuses."""
     partial, is_too_long = b"", False
     while data := os.read(0, _READ_BYTES):
         if is_too_long:

@@ -22,6 +22,9 @@ _MAX_HEADERS = 128
 _SCHEME_AND_HOST = re.compile(rb"^\w+://[^/?]*/?")
 _MALFORMED = Reply.error(400, "Bad Request")
 _TOO_LONG = Reply.error(414, "the request line or a header is too long; the limit for a URL is 64 KiB")
+#: A head and the size of its body give the target, the headers and the version.
+_KNOWN_HEADS: dict[tuple[bytes, int], tuple[bytes, dict[bytes, bytes], str]] = {}
+_MAX_KNOWN_HEADS = 1024
 
 
 class RequestReader:
@@ -37,12 +40,30 @@ class RequestReader:
         self.head_bytes = 0
         #: This answers what came after the last good request. Nothing more can be read then.
         self.refusal: Reply | None = None
-        self._target = b""
+        self._is_within_request, self._target = False, b""
         self._headers: dict[bytes, bytes] = {}
         self._parser = HttpRequestParser(self)
 
-    def feed(self, data: bytes | bytearray) -> None:
-        """Takes a few KiB at a time, since the limits are checked between the pieces."""
+    def feed(self, data: bytes) -> None:
+        """Takes a few KiB at a time, since the limits are checked between the pieces.
+
+        A client of the API sends the same few heads again and again, so each of those is parsed only once.
+        """
+        if self._is_within_request or self.requests or data[:4] != b"POST":
+            self._parse(data)
+            return
+        head, _, body = data.partition(b"\r\n\r\n")
+        if known := _KNOWN_HEADS.get((head, len(body))):
+            target, headers, version = known
+            self.requests.append(HttpRequest(b"POST", target, headers, version, True, body))
+            return
+        self._parse(data)
+        if body and self.requests and (last := self.requests[-1]).keep_alive and last.body == body:
+            if len(_KNOWN_HEADS) >= _MAX_KNOWN_HEADS:
+                _KNOWN_HEADS.clear()
+            _KNOWN_HEADS[head, len(body)] = last.target, last.headers, last.version
+
+    def _parse(self, data: bytes) -> None:
         self.head_bytes += len(data)
         while data:
             try:
@@ -53,7 +74,7 @@ class RequestReader:
             except HttpParserError:
                 self._refuse(_TOO_LONG if self._is_too_long() else _MALFORMED)
                 return
-        if self.head_bytes:
+        if self.head_bytes or self._is_within_request:
             if self.head_bytes > _MAX_HEAD_BYTES or self._is_too_long():
                 self._refuse(_TOO_LONG)
             elif len(self._headers) > _MAX_HEADERS:
@@ -65,6 +86,9 @@ class RequestReader:
         self.body.clear()
         self._headers.clear()
         self._target, self.unfinished, self._parser = b"", None, HttpRequestParser(None)
+
+    def on_message_begin(self) -> None:
+        self._is_within_request = True
 
     def on_url(self, piece: bytes) -> None:
         self._target += piece
@@ -98,7 +122,7 @@ class RequestReader:
         self.unfinished.body = bytes(self.body)
         self.body.clear()
         self._headers.clear()  # or a chunked body's trailers would pass for headers of the next request
-        self.unfinished, self.head_bytes = None, 0
+        self.unfinished, self.head_bytes, self._is_within_request = None, 0, False
 
     def _is_too_long(self) -> bool:
         longest = max(map(len, self._headers.values()), default=0)

@@ -113,7 +113,8 @@ class HttpServer:
 
     def _tick(self) -> None:
         self._timer = self.loop.call_later(1, self._tick)
-        self.date_header = f"Date: {formatdate(usegmt=True)}\r\n".encode()
+        date = f"Date: {formatdate(usegmt=True)}\r\n".encode()
+        self.first_lines = {status: line + date for status, line in _STATUS_LINES.items()}
         long_ago = monotonic() - _SLOT_WAIT_SECONDS
         for connection in [each for each in self._connections if each.since < long_ago]:
             connection.time_out()
@@ -145,17 +146,13 @@ class Connection(asyncio.Protocol):
     def respond(self, reply: Reply) -> None:
         request, body = self._handled, reply.body
         assert request is not None
+        start = self._server.first_lines[reply.status]
+        if request.version != "1.1" or not request.keep_alive or self._server.is_draining:
+            start += self._connection_header(request)
         if not self._transport.is_closing():
+            sent = b"" if request.method == b"HEAD" else body
             self._transport.write(
-                b"%s%s%s%sContent-Length: %d\r\n\r\n%s"
-                % (
-                    _STATUS_LINES[reply.status],
-                    self._server.date_header,
-                    self._connection_header(request),
-                    reply.headers,
-                    len(body),
-                    b"" if request.method == b"HEAD" else body,
-                )
+                b"%s%sContent-Length: %d\r\n\r\n%s" % (start, reply.headers, len(body), sent)
             )
         self._finish(request)
 
@@ -226,8 +223,15 @@ class Connection(asyncio.Protocol):
         reader = self._reader
         if reader.requests or reader.unfinished or reader.refusal or self._unread or len(data) > _PIECE_BYTES:
             self._unread += data
-        else:
+        else:  # one whole request in a read is by far the commonest case, and needs none of the care below
             reader.feed(data)
+            if (
+                reader.requests
+                and not (reader.unfinished or self._server.large_heads)
+                and self._writable.is_set()
+            ):
+                self._handle(reader.requests[0])
+                return
         self._advance()
 
     def eof_received(self) -> bool:
@@ -281,7 +285,7 @@ class Connection(asyncio.Protocol):
         elif self._unread:
             if not reader.requests:  # this is the rest of a body whose request has been answered
                 reader.body.clear()
-            reader.feed(self._unread[:_PIECE_BYTES])
+            reader.feed(bytes(self._unread[:_PIECE_BYTES]))
             del self._unread[:_PIECE_BYTES]
             if not self._unread:
                 self._transport.resume_reading()

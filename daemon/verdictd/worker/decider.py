@@ -5,7 +5,8 @@ import logging
 import math
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
-from typing import NamedTuple, cast
+from dataclasses import dataclass
+from typing import cast
 
 from verdictd.base.errors import EngineError
 from verdictd.engine.deciding import Snapshot, decide
@@ -24,7 +25,8 @@ _SLICE_CHARACTERS = 2**17
 _SECONDS_BETWEEN_TRACEBACKS = 10
 
 
-class Context(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Context:
     """An adapter needs these, besides an outcome, to write its reply."""
 
     snapshot: Snapshot

@@ -1,4 +1,4 @@
-"""Messages between the coordinator and a worker, over a socket pair that no other process holds."""
+"""The coordinator and a worker exchange these messages, over a socket pair that no other process holds."""
 
 import asyncio
 import pickle
@@ -10,16 +10,16 @@ from verdictd.base.settings import Settings
 
 
 class WorkerSettings(NamedTuple):
-    """A worker's first message."""
+    """A worker gets these first, and once."""
 
     settings: Settings
-    #: The coordinator's HTTP socket, for the routes that a worker relays.
+    #: The coordinator answers the relayed routes on this socket.
     relay: Path
     own_pages: frozenset[tuple[str, int]]
 
 
 class Update(NamedTuple):
-    """What to decide with from now on. The policy stays pickled so that a worker can open it on a thread."""
+    """A worker decides with this from now on. The policy stays pickled, so that a thread can open it."""
 
     policy: bytes
     model: Path

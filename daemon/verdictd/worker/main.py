@@ -1,4 +1,4 @@
-"""A worker process. Only the coordinator starts one, handing it a link and a listening socket."""
+"""This is a worker's process. Only the coordinator starts one, handing it a link and a listening socket."""
 
 import asyncio
 import gc
@@ -31,12 +31,12 @@ class Worker:
         self._listener = listener
         self._passes: Mapping[Pass, float] = {}
         self._decider: Decider | None = None
-        self._front: WorkerServer | None = None
+        self._server: WorkerServer | None = None
         self._is_ready = True
 
-    async def configure(self, settings: WorkerSettings) -> bool:
-        self.settings = settings
-        self._tally = Tally(keeps_log=settings.settings.log_days > 0)
+    async def configure(self, given: WorkerSettings) -> bool:
+        self.given = given
+        self._tally = Tally(keeps_log=given.settings.log_days > 0)
         return True
 
     async def update(self, update: Update) -> bool | UserError:
@@ -58,15 +58,15 @@ class Worker:
 
     async def ready(self, is_ready: bool) -> bool:
         self._is_ready = is_ready
-        if self._front:
-            self._front.awaits_feeds = not is_ready
+        if self._server:
+            self._server.awaits_feeds = not is_ready
         return True
 
     async def serve(self, _: object) -> bool:
         assert self._decider is not None
-        self._front = WorkerServer(self._decider, self.settings)
+        self._server = WorkerServer(self._decider, self.given)
         await self.ready(self._is_ready)
-        await self._front.start(self._listener)
+        await self._server.start(self._listener)
         gc.freeze()  # what lives as long as the process need not be walked again
         gc.set_threshold(20_000)
         return True
@@ -75,14 +75,12 @@ class Worker:
         return self._tally.summary()
 
     async def stop(self, _: None) -> Summary:
-        assert self._front is not None
-        await self._front.drain()
+        assert self._server is not None
+        await self._server.drain()
         return self._tally.summary()
 
     def _open(self, update: Update) -> Snapshot:
-        snapshot = Snapshot(
-            pickle.loads(update.policy), load_model(update.model), {}, self.settings.own_pages
-        )
+        snapshot = Snapshot(pickle.loads(update.policy), load_model(update.model), {}, self.given.own_pages)
         decide(snapshot, [Request("warm-up.example")], 0)  # whatever is built on first use is built here
         return snapshot
 
@@ -94,7 +92,7 @@ async def _obey(link_end: socket.socket, listener: socket.socket) -> None:
             command, argument = await link.receive()
         except (EOFError, OSError):
             # The coordinator was killed. Its successor needs the port, and nobody would tell us of an edit.
-            shutil.rmtree(worker.settings.relay.parent, ignore_errors=True)
+            shutil.rmtree(worker.given.relay.parent, ignore_errors=True)
             os._exit(0)
         await link.send(await getattr(worker, command)(argument))
 

@@ -1,8 +1,9 @@
 """This module says what a worker answers on `--listen`, and to whom. A new HTTP adapter gets a line here."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from verdictd.base.vocabulary import MAX_BODY_BYTES
 from verdictd.engine.enforcement import Outcome
@@ -16,7 +17,7 @@ from verdictd.worker.decider import Context, Decider
 from verdictd.worker.link import WorkerSettings
 from verdictd.worker.relay import Relay
 
-#: While draining: time for busy connections to be told to close, and the most that a request gets to finish.
+#: A stopping worker gives busy connections time to be told to close, and then requests time to finish.
 #: Nobody decides until the next daemon has started, so a stalled client can't be given long.
 _GRACE_SECONDS, _DRAIN_SECONDS = 0.25, 2
 _TOO_LARGE = Reply.error(413, "the request body is larger than the limit of 16 MiB")
@@ -34,7 +35,8 @@ class Batch(Protocol):
     def reply(self, context: Context) -> Reply: ...
 
 
-class _Route(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class _Route:
     handle: _Handler
     #: A route that names no method takes any.
     methods: tuple[bytes, ...] = ()
@@ -71,15 +73,15 @@ class WorkerServer:
         await self._relay.close()
 
     def _handle(self, http: HttpRequest, connection: Connection) -> None:
-        handle, methods, _ = self._routes.get(http.target) or self._route(http.path)
+        route = self._routes.get(http.target) or self._route(http.path)
         if not self._is_allowed(connection.peer):
             self._decider.tally.count("refused_requests", "peer")
             connection.respond(Reply.error(403, "this address is not answered; see --allow-from"))
-        elif methods and http.method not in methods:
+        elif (methods := route.methods) and http.method not in methods:
             message = b"%s takes %s" % (http.path, b" or ".join(methods))
             connection.respond(Reply.error(405, message.decode(), b"Allow: %s\r\n" % b",".join(methods)))
         else:
-            handle(http, connection)
+            route.handle(http, connection)
 
     def _body_limit(self, http: HttpRequest, connection: Connection) -> BodyLimit | None:
         return self._route(http.path).body_limit if self._is_allowed(connection.peer) else None

@@ -1,4 +1,4 @@
-"""What a worker has decided, boiled down for the coordinator: counts, log rows and samples.
+"""The tally sums up what a worker has decided, for the coordinator: counts, log events and samples.
 
 Most of the work is done with each batch, since what is put off and done in one go stalls some request.
 """
@@ -19,7 +19,7 @@ from verdictd.features.log.events import MAX_WAITING_EVENTS, LogEvent
 from verdictd.features.log.limits import LogLimits
 from verdictd.quality.maths.observer import Observer
 
-#: A counter's name, then the values of its labels.
+#: This is a counter's name, and then the values of its labels.
 Count = tuple[str, ...]
 
 LATENCY_BOUNDS = (1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, math.inf)
@@ -33,12 +33,12 @@ _VERDICT_NUMBERS = {verdict: number for number, verdict in enumerate(VERDICTS)}
 @dataclass
 class Summary:
     counts: Counter[Count] = field(default_factory=Counter)
-    #: Decisions up to each of `LATENCY_BOUNDS`, from the one before.
+    #: These count the decisions up to each of `LATENCY_BOUNDS`, from the one before.
     latencies: list[int] = field(default_factory=lambda: [0] * len(LATENCY_BOUNDS))
     seconds: float = 0
-    #: Each row as JSON, which crosses to the coordinator at the cost of a copy, and its repeats.
+    #: This counts each event by its JSON, which crosses to the coordinator at the cost of a copy.
     log: dict[bytes, int] = field(default_factory=dict)
-    #: The rows of warnings that were served, even where no log is kept.
+    #: The warnings that were served are here even where no log is kept.
     warnings: list[LogEvent] = field(default_factory=list)
     observations: Any = None
 
@@ -49,8 +49,8 @@ class Tally:
         self._observer = Observer()
         self._summary = Summary()
         self._limits = LogLimits()
-        self._kinds: defaultdict[tuple[Any, ...], int] = defaultdict(int)
-        #: What the observer has yet to see, all of one second and one model.
+        self._kinds: defaultdict[tuple[str, str | None, str], int] = defaultdict(int)
+        #: The observer has yet to see these, which are all of one second and one model.
         self._unobserved: tuple[list[Decision], bytearray, array[float]] = [], bytearray(), array("d")
         self._second, self._model = 0, ""
 
@@ -65,8 +65,9 @@ class Tally:
             if not isinstance(outcome, Decision):
                 self.count("refused_requests", "engine_fault" if outcome.is_our_fault else "unreadable_url")
                 continue
-            kind = verdict, _, reason = outcome.ruling[:3]
-            kinds[kind] += 1
+            ruling = outcome.ruling
+            verdict, reason = ruling.verdict, ruling.reason
+            kinds[verdict, ruling.category, reason] += 1
             decisions.append(outcome)
             verdicts.append(_VERDICT_NUMBERS[verdict])
             scores.fromlist(outcome.scores or [math.nan] * len(outcome.profile.categories))
@@ -79,7 +80,7 @@ class Tally:
         self._summary.counts[count] += 1
 
     def summary(self) -> Summary:
-        """All since the last summary."""
+        """Returns all that was added since the last summary."""
         self._observe()
         summary, self._summary = self._summary, Summary()
         self._limits = LogLimits()

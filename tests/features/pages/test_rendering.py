@@ -1,3 +1,4 @@
+from itertools import product
 from typing import get_args
 
 import pytest
@@ -26,6 +27,8 @@ TICKET = Ticket(
     [
         ("BLOCK", "model", "phishing", "looks like a fake site"),
         ("WARN", "model", "malware", "might be a site that could harm"),
+        ("BLOCK", "model", "vaping", "This looks like a site about “vaping”."),
+        ("WARN", "model", "<self_harm>", "This might be a site about “&lt;self harm&gt;”."),
         ("BLOCK", "feed", "adult", "listed as a site that is only for adults"),
         ("BLOCK", "feed", "social_<networks>", "“social &lt;networks&gt;” list"),
         ("BLOCK", "blacklist", None, "have chosen to block it"),
@@ -64,3 +67,14 @@ def test_a_broken_template_is_refused_at_the_start(tmp_path, content, message):
     (tmp_path / "block.html").write_bytes(content)
     with pytest.raises(UserError, match=message):
         Pages(tmp_path)
+
+
+@pytest.mark.parametrize("sealed", ["sealed", None])
+@pytest.mark.parametrize("verdict", ["BLOCK", "WARN"])
+def test_a_page_with_its_blanks_filled_is_the_page_rendered_whole(tmp_path, verdict, sealed):
+    built_in, whole = Pages(None), Pages(tmp_path)
+    for host, may_continue, base in product(["a.example", "x\"'&.example"], [False, True], ["", "/relayed/"]):
+        ticket = TICKET._replace(
+            url=f"http://{host}/", verdict=verdict, category="adult", may_continue=may_continue
+        )
+        assert built_in.refusal(ticket, sealed, base) == whole.refusal(ticket, sealed, base)

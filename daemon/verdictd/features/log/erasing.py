@@ -1,4 +1,4 @@
-"""All that is stored about one client, for exporting and erasing it: the log and continue passes."""
+"""This module exports and erases all that is stored about one client: its log and its passes."""
 
 import csv
 import io
@@ -30,7 +30,7 @@ POSTGRESQL_NOTE = (
 
 
 class LoggedClient(NamedTuple):
-    """An address or else a user, spelt as the log spells them."""
+    """This is an address or else a user, spelt as the log spells them."""
 
     address: str | None
     user: str | None
@@ -51,7 +51,7 @@ class LoggedClient(NamedTuple):
 
 
 def export_client(database: Database, client: LoggedClient, actor: str) -> Iterator[str]:
-    """Pieces of a CSV file, oldest rows first. No transaction stays open between two."""
+    """Yields pieces of a CSV file, oldest rows first. No transaction stays open between two."""
     with database.write() as connection:
         record_change(connection, actor, "privacy", "Exported one client's log")
     yield _HEADINGS

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import orjson
 
 from verdictd.base.text import printable
+from verdictd.base.tuples import quick_constructor
 from verdictd.engine.decisions import Decision
 from verdictd.policy.requests import Client, identify
 
@@ -33,23 +34,14 @@ class LogEvent(NamedTuple):
     rule: str | None
     score: float | None
 
-    @classmethod
-    def of(cls, decision: Decision, at: float) -> Self:
-        ruling = decision.ruling
-        address, user = _as_logged(decision.request.client)
-        return cls(
-            at,
-            decision.subject.redacted[:_MAX_URL_LENGTH],
-            address,
-            user,
-            decision.profile.group,
-            ruling.verdict,
-            decision.verdict != "ALLOW",
-            ruling.category,
-            ruling.reason,
-            ruling.rule and printable(ruling.rule[:_MAX_URL_LENGTH]),
-            decision.score,
-        )
+    @staticmethod
+    def of(decision: Decision, at: float) -> "LogEvent":
+        ruling, (address, user) = decision.ruling, _as_logged(decision.request.client)
+        url, group = decision.subject.redacted[:_MAX_URL_LENGTH], decision.profile.group
+        verdict, enforced = ruling.verdict, decision.verdict != "ALLOW"
+        category, reason, score = ruling.category, ruling.reason, decision.score
+        rule = ruling.rule and printable(ruling.rule[:_MAX_URL_LENGTH])
+        return _new_event((at, url, address, user, group, verdict, enforced, category, reason, rule, score))
 
     @classmethod
     def from_json(cls, text: bytes) -> Self:
@@ -60,6 +52,11 @@ class LogEvent(NamedTuple):
 
     def as_count(self) -> Self:
         return self._replace(url="", rule=None, score=None)
+
+
+_new_event = quick_constructor(
+    LogEvent, "at url client user group verdict enforced category reason rule score"
+)
 
 
 @lru_cache(maxsize=4096)

@@ -1,4 +1,4 @@
-"""Searching the decision log, newest first.
+"""This module searches the decision log, newest first.
 
 An index on the URL would tax every refused request, and could not find a word inside one. So a search reads
 back a stretch at a time, stops when its time is up, and says where to go on.
@@ -7,6 +7,7 @@ back a stretch at a time, stops when its time is up, and says where to go on.
 import time
 from collections import Counter
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -20,26 +21,27 @@ _FOLDED_AT_ONCE = 2000
 #: A page shows this many rows of a flood, and fewer of those that one list entry refused.
 _EXAMPLES, _EXAMPLES_OF_A_RULE = 10, 3
 _ROW = decision_log.c
+_KIND = attrgetter("client", "user_name", "group_name", "verdict", "enforced", "category", "reason")
 
 
 @dataclass(frozen=True)
 class Search:
-    #: Part of the URL, in any letter case.
+    #: This is part of the URL, in any letter case.
     text: str = ""
     verdict: str | None = None
     group: str | None = None
     client: LoggedClient | None = None
-    #: Only rows from before this time.
+    #: Only rows from before this time are found.
     until: float | None = None
-    #: The `resume` of the page before.
+    #: This is the `resume` of the page before.
     start: int | None = None
 
 
 class Found(NamedTuple):
     rows: list[sa.Row[Any]]
-    #: Where to go on; None if the whole log has been read.
+    #: The next page starts at this id. It is None if the whole log has been read.
     resume: int | None = None
-    #: How far back that is.
+    #: The search has gone back to this time.
     reached: float | None = None
 
 
@@ -63,9 +65,9 @@ def search_log(database: Database, search: Search, limit: int, seconds: float) -
 def search_folded(
     database: Database, search: Search, limit: int, seconds: float
 ) -> tuple[Found, Counter[int]]:
-    """As `search_log`, but a flood takes only a few rows, one of which is a row that counts.
+    """Searches as `search_log` does, but a flood takes only a few rows, one of which is a row that counts.
 
-    Also gives, by the id of that row, the requests that were left out.
+    It also returns, by the id of that row, the requests that were left out.
     """
     deadline = time.monotonic() + seconds
     rows: list[sa.Row[Any]] = []
@@ -77,15 +79,7 @@ def search_folded(
             database, search, _FOLDED_AT_ONCE if floods else limit, deadline - time.monotonic()
         )
         for row in found.rows:
-            kind = (
-                row.client,
-                row.user_name,
-                row.group_name,
-                row.verdict,
-                row.enforced,
-                row.category,
-                row.reason,
-            )
+            kind = _KIND(row)
             is_enough = shown[kind] >= _EXAMPLES or shown[kind, row.rule] >= _EXAMPLES_OF_A_RULE
             if kind in floods and (is_enough or not row.url):
                 left_out[floods[kind]] += row.repeats

@@ -1,4 +1,4 @@
-"""The log of BLOCK and WARN decisions. It holds no credentials or query, and is kept for a stated time.
+"""This table logs each BLOCK and WARN, with no credentials or query, for a stated time.
 
 A row whose URL is empty only counts: it stands for a client's refusals of one kind, in one minute, that got
 no rows of their own.
@@ -97,7 +97,7 @@ def trim(database: Database, surplus: int) -> int:
 
 
 def last_trimmed(database: Database) -> float:
-    """When rows were last deleted for want of room; 0 if never."""
+    """Returns when rows were last deleted for want of room, or 0."""
     with database.read() as connection:
         return float(read_document(connection, _TRIMMED) or 0)
 
@@ -107,7 +107,7 @@ def purge_before(database: Database, cutoff: float) -> None:
 
 
 def delete_rows(database: Database, which: sa.ColumnElement[bool]) -> int:
-    """In short transactions, so that labels never wait long. Returns how many there were."""
+    """Deletes in short transactions, so that labels never wait long. Returns how many rows there were."""
     some = sa.select(decision_log.c.id).where(which).limit(_DELETED_AT_ONCE)
     total = 0
     while True:
@@ -128,7 +128,7 @@ def _delete_oldest(database: Database, which: sa.ColumnElement[bool], rows: int)
 
 
 def _busiest(database: Database) -> list[tuple[tuple[Any, ...], int]]:
-    """The sources with the most rows, and one more. No transaction is long, and memory is bounded."""
+    """Returns the sources with the most rows, and one more, in short transactions and bounded memory."""
     with database.read() as connection:
         first, last = (connection.scalar(sa.select(end(_ROW.id))) or 0 for end in (sa.func.min, sa.func.max))
     query = sa.select(*_SOURCE, sa.func.count()).where(_ROW.url != "").group_by(*_SOURCE)

@@ -1,4 +1,4 @@
-"""Writes the decision log and the daemon's own history entries, whenever the database will take them.
+"""This service writes the decision log and the policy's history whenever the database will take them.
 
 It also keeps the log within its age and size, and has deleted history wiped from the files.
 """
@@ -43,7 +43,7 @@ class LogWriter:
         self._limits = LogLimits()
         self._rows: list[tuple[bytes, int]] = []
         self._counted: Counter[LogEvent] = Counter()
-        #: The log's rows when they were last counted, and those that this daemon may have added since.
+        #: This is the log's last count of rows, plus those that this daemon may have added since.
         self._size = 0
         self._policies: deque[tuple[str, str]] = deque(maxlen=100)
         self._writing = asyncio.Lock()
@@ -61,7 +61,7 @@ class LogWriter:
                 self._metrics[("counted_log_requests",)] += repeats
 
     def note_policy(self, digest: str, summary: str) -> None:
-        """Recorded unless it is the policy on record, as after a restart or on a second replica."""
+        """Records the policy unless it is the one on record, as after a restart or on a second replica."""
         self._policies.append((digest, summary))
 
     async def run(self) -> None:

@@ -1,4 +1,4 @@
-"""Where browsers find the pages."""
+"""This module works out the hosts and ports at which browsers find the pages."""
 
 import re
 import socket
@@ -33,7 +33,7 @@ class _PlacesOnEveryAddress(Places):
 
 
 def own_places(settings: Settings, bound: Endpoint) -> Places:
-    """The hosts and ports that no rule may block."""
+    """Returns the hosts and ports that no rule may block."""
     urls = [_given_url(settings.pages_url)] if settings.pages_url else []
     hosts = [bound.host]
     if bound.host in (*_EVERY_ADDRESS, "127.0.0.1", "::1", "localhost"):

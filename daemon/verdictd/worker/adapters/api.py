@@ -5,6 +5,7 @@ from typing import Any
 import orjson
 
 from verdictd.base.errors import EngineError, LimitError, UserError
+from verdictd.base.tuples import quick_constructor
 from verdictd.base.vocabulary import MAX_BATCH_ITEMS
 from verdictd.engine.answers import answer
 from verdictd.engine.decisions import Decision
@@ -15,6 +16,8 @@ from verdictd.worker.decider import Context
 
 _MAX_NAME_LENGTH = 1024
 _MAX_DIRECTORY_GROUPS = 1024
+_NOBODY = Client()
+_new_request = quick_constructor(Request, "url client is_tunnel")
 
 
 def read_one(http: HttpRequest) -> Request:
@@ -25,8 +28,9 @@ def read_one(http: HttpRequest) -> Request:
 
 def write_one(outcome: Outcome, context: Context) -> Reply:
     if isinstance(outcome, Decision):
-        body = answer(outcome, context.snapshot, context.receipts, context.at)
-        return Reply(200, JSON_TYPE, orjson.dumps(body))
+        return Reply(
+            200, JSON_TYPE, orjson.dumps(answer(outcome, context.snapshot, context.receipts, context.at))
+        )
     return Reply.of(outcome.error)
 
 
@@ -75,7 +79,7 @@ def _request(fields: Any) -> Request:
     if type(fields) is not dict or type(url := fields.get("url")) is not str:
         raise UserError("`url` must be given, as text")
     if len(fields) == 1:
-        return Request(url)
+        return _new_request((url, _NOBODY, False))
     client, user, groups = fields.get("client"), fields.get("user"), fields.get("groups")
     if client is not None:
         _check_name(client, "client")
