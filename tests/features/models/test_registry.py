@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from tests.support.daemon import verdictd
 from tests.support.labelled import small_model
 from verdictd.base.errors import UserError
 from verdictd.base.state_folder import StateFolder
@@ -101,8 +102,15 @@ def test_an_upgrade_leaves_a_promoted_model(database, state, versions, upgrade, 
     for old, new in pairwise([0, *chosen]):
         releases.promote(database, state, versions[new], replacing=versions[old], actor="ann", grounds="")
     version, note = upgrade(2100)
-    assert f"verdictd models promote {version}" in note
     assert (statuses(database).index("active"), waiting(database)) == (chosen[-1], version)
+    advice = note.partition("verdictd models promote")[2].split()
+    place = (
+        "--state",
+        state.root,
+        *([] if database.is_sqlite else ["--database", database.engine.url.render_as_string(False)]),
+    )
+    done = verdictd("models", "promote", *advice, *place)
+    assert (done.returncode, waiting(database)) == (0, None), done.stderr
 
 
 def test_an_older_package_does_not_bring_its_model_back(database, versions, upgrade):
