@@ -12,13 +12,12 @@ from pathlib import Path
 
 import numpy as np
 
-from verdictd.base.vocabulary import CLASSES
 from verdictd.engine.deciding import Snapshot
 from verdictd.model.artefact import SHIPPED, load_model
-from verdictd.model.parts import cut
+from verdictd.model.network import keys_of
 from verdictd.policy.loader import load_policy
+from verdictd.training.dataset import MODEL_LABELLED
 from verdictd.training.fit import fit
-from verdictd.training.fitting.suffixes import choose_suffixes
 from verdictd.training.inputs import dataset_of_file
 from verdictd.training.judging import judge
 
@@ -34,10 +33,13 @@ SENSITIVE_WORDS = re.compile(
 )
 #: Two maintainers of harmful lists, who between them cover every class, and four of good ones.
 LEFT_OUT = re.compile("tweetfeed|shadowwhisperer|kagi|wof-venues|awesome|swot")
+#: The corpus's learners put their projects on these hosts.
+FREE_HOSTING = re.compile(r".*\.(github\.io|(netlify|vercel|web)\.app|pages\.dev|(herokuapp|onrender)\.com)$")
 
 
 def read(folder, split):
-    return dataset_of_file(folder / f"{split}.tsv.gz", lambda message: None)
+    data = dataset_of_file(folder / f"{split}.tsv.gz", lambda message: None)
+    return data.take([url.address is None for url in data.urls])
 
 
 def verdicts(model, data):
@@ -56,7 +58,7 @@ def headline(model, data):
     return [
         (
             share_of_sites(data.take(good), found[good] >= level),
-            [(found[data.labels == label] >= level).mean() for label in range(1, len(CLASSES))],
+            [(found[data.labels == label] >= level).mean() for label in range(1, len(data.classes))],
         )
         for level in (2, 1)
     ]
@@ -86,24 +88,48 @@ def popular_slices(train, held_out):
         yield f"Popular {name} sites, sign-in and download pages", sites.joined(pages)
 
 
-def unseen_slices(train, held_out):
-    suffixes, good = choose_suffixes(train), held_out.labels == 0
-    hosted = np.isin(cut(held_out.urls, suffixes.rows).suffixes, suffixes.hosting)
+def hosting_slices(held_out):
+    """Returns learners' projects outside github.io, and phishing on the hosts that learners use."""
+    learners = [
+        source.startswith("benign__tenants") and not url.host.endswith(".github.io")
+        for source, url in zip(held_out.sources, held_out.urls, strict=True)
+    ]
+    hosted = np.array([bool(FREE_HOSTING.match(url.host)) for url in held_out.urls])
+    return held_out.take(learners), held_out.take(hosted & (held_out.labels == 1))
+
+
+def unseen_slices(held_out):
+    good, (learners, phishing) = held_out.labels == 0, hosting_slices(held_out)
     worded = np.array([bool(SENSITIVE_WORDS.search(url.host)) for url in held_out.urls])
     listed = np.array([source.endswith(("sensitive", "sexed")) for source in held_out.sources])
     yield "Unseen good sites with a sensitive word in the host", held_out.take(good & worded)
     yield "Unseen good sites from lists of sensitive ones", held_out.take(good & listed)
-    yield "Unseen good sites on free hosting", held_out.take(good & hosted)
-    yield "Unseen harmful sites on free hosting", held_out.take(~good & hosted)
+    yield "Unseen learners' projects on free hosting, outside github.io", learners
+    yield "Unseen phishing on free hosting", phishing
 
 
-def print_left_out(train, validation):
-    """Trains without some sources, and judges on their validation rows."""
-    out = [np.array([bool(LEFT_OUT.search(name)) for name in data.sources]) for data in (train, validation)]
-    kept = validation.take(~out[1])
-    shared = set(kept.sites)
-    unseen = validation.take(out[1] & np.array([site not in shared for site in validation.sites]))
-    print_headline(f"Left-out sources {unseen.counts}", fit(train.take(~out[0]), kept), unseen)
+def print_left_out(train, validation, held_out):
+    """Trains without some sources and a tenth of the model-labelled sites, and judges on those."""
+
+    def is_left_out(data):
+        return np.array([bool(LEFT_OUT.search(name)) for name in data.sources])
+
+    labelled = np.array([source == MODEL_LABELLED for source in train.sources])
+    tenth = labelled & (keys_of(train.sites) % 10 == 0)
+    model = fit(train.take(~is_left_out(train) & ~tenth), validation.take(~is_left_out(validation)))
+    shared = set(held_out.take(~is_left_out(held_out)).sites)
+    unseen = held_out.take(is_left_out(held_out) & np.array([site not in shared for site in held_out.sites]))
+    print_headline(f"Left-out sources {unseen.counts}", model, unseen)
+    print_slices(
+        model, [("Left-out popular adult and gambling sites", train.take(tenth & (train.labels > 0)))]
+    )
+
+
+def print_slices(model, slices):
+    print("\n| Slice | URLs | BLOCK | WARN |\n|---|--:|--:|--:|")
+    for name, data in slices:
+        _, warned, blocked = np.bincount(verdicts(model, data), minlength=3)
+        print(f"| {name} | {len(data):,} | {blocked:,} ({blocked / len(data):.3%}) | {warned:,} |")
 
 
 def print_headline(name, model, data):
@@ -123,14 +149,11 @@ def main():
     arguments = parser.parse_args()
     train, held_out = read(arguments.corpus, "train"), read(arguments.corpus, arguments.split)
     if arguments.left_out:
-        print_left_out(train, held_out)
+        print_left_out(train, read(arguments.corpus, "validation"), held_out)
         return
     model = load_model(arguments.model)
     print_headline(arguments.split, model, held_out)
-    print("\n| Slice | URLs | BLOCK | WARN |\n|---|--:|--:|--:|")
-    for name, data in (*popular_slices(train, held_out), *unseen_slices(train, held_out)):
-        _, warned, blocked = np.bincount(verdicts(model, data), minlength=3)
-        print(f"| {name} | {len(data):,} | {blocked:,} ({blocked / len(data):.3%}) | {warned:,} |")
+    print_slices(model, (*popular_slices(train, held_out), *unseen_slices(held_out)))
 
 
 if __name__ == "__main__":
