@@ -1,4 +1,4 @@
-"""A daemon from start to stop: ready only once every worker answers, and drained before it ends."""
+"""Runs a daemon from start to stop. It is ready once every worker answers, and drains before it ends."""
 
 import asyncio
 import ctypes

@@ -1,4 +1,4 @@
-"""The coordinator's hold on its workers: starts them, tells them of changes, and replaces the dead.
+"""The pool starts the workers, tells them of changes, and replaces the dead.
 
 The listening sockets are the coordinator's, so connections wait in them while a worker is replaced.
 """
@@ -31,7 +31,7 @@ _LATE_SECONDS = 0.75
 _SUMMARY_SECONDS = 0.25
 _RESTART_SECONDS = 0.5
 _STOP_SECONDS = 3
-_ONE_HEAP = {"MALLOC_ARENA_MAX": "1"}
+_ONE_MALLOC_ARENA = {"MALLOC_ARENA_MAX": "1"}
 
 
 class _Worker:
@@ -45,7 +45,7 @@ class _Worker:
         return time.monotonic() > self._late_at
 
     async def ask(self, command: str, argument: object = None) -> Any:
-        """The answer, or None if the worker is gone. Must not be cancelled, or answers would be crossed."""
+        """Returns the answer, or None if the worker is gone. Cancelling this would cross the answers."""
         async with self._turn:
             if command == "summary":
                 self._late_at = time.monotonic() + _LATE_SECONDS
@@ -73,7 +73,7 @@ class Pool:
         self._absorb, self._on_failed_start = absorb, on_failed_start
         self._listeners: list[socket.socket] = []
         self._workers: dict[socket.socket, _Worker] = {}
-        #: What a new worker has to be told, in order.
+        #: A new worker has to be told these, in order.
         self._told: dict[str, object] = {}
         self.restarts = 0
 
@@ -110,7 +110,7 @@ class Pool:
         await self._tell("ready", is_ready)
 
     async def collect(self, wait: float = 1.0) -> None:
-        """Take in all that the workers have decided so far. One that is slow to answer is taken in later."""
+        """Takes in all that the workers have decided so far. One that is slow to answer is taken in later."""
         await self._collect_from([w for w in self._workers.values() if not w.is_late], "summary", wait)
 
     async def stop(self) -> None:
@@ -176,7 +176,7 @@ class Pool:
             # With `pass_fds`, uvloop would call setuid, which the systemd unit forbids.
             command = sys.executable, "-P", "-m", "verdictd.worker.main"
             process = await asyncio.create_subprocess_exec(
-                *command, stdin=theirs.fileno(), stdout=listener.fileno(), env=os.environ | _ONE_HEAP
+                *command, stdin=theirs.fileno(), stdout=listener.fileno(), env=os.environ | _ONE_MALLOC_ARENA
             )
         worker = _Worker(process, await Link.over(ours))
         heard: dict[str, object] = {}

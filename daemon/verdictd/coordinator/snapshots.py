@@ -51,7 +51,7 @@ class SnapshotKeeper:
         self._settings, self._models, self._keys = settings, models, keys
         self._pool, self._jobs, self._note_policy = pool, jobs, note_policy
         self._files = PolicyFiles(settings)
-        self.current = Snapshot(self._files.load(models.active), models.active)
+        self.current = Snapshot(self._files.load(models.active, models.former_categories), models.active)
         self.feeds = FeedRefresher(
             settings.state.feeds, self._files.cache, lambda: self.current.policy.feeds, self._adopt_feed
         )
@@ -109,8 +109,10 @@ class SnapshotKeeper:
         """A retry with the same outcome as before is neither logged nor counted."""
         started, fault = time.monotonic(), self.fault
         with suppress(UserError):  # the policy that is serving stays
-            policy = await asyncio.to_thread(self._files.load, self.current.model)
-            if not (is_retry and self._files.fell_back and policy.version == self.current.policy.version):
+            policy = await asyncio.to_thread(
+                self._files.load, self.current.model, self._models.former_categories
+            )
+            if not (is_retry and self._files.fell_back and policy.digest == self.current.policy.digest):
                 await self._serve(policy)
         self._retry_at = time.monotonic() + _RETRY_SECONDS + 5 * (time.monotonic() - started)
         if not (is_retry and self.fault == fault):
@@ -145,10 +147,11 @@ class SnapshotKeeper:
         model, path = self.current.model, self._model_path
         if with_new_model:
             model, path = self._models.active, self._models.active_path
-        key = self._keys.signing
+        key, policy = self._keys.signing, await asyncio.to_thread(self.feeds.with_earlier_copies, policy)
         await self._pool.update(Update(await asyncio.to_thread(pickle.dumps, policy), path, key))
         self.current = replace(self.current, policy=policy, model=model)
         self._model_path, self._key = path, key
+        await asyncio.to_thread(self.feeds.remember_copies)
         self._show_status()
 
     def _remove_unused_tables(self) -> None:
@@ -191,7 +194,7 @@ class SnapshotKeeper:
                 systemd.notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
             try:
                 async with self._changing:
-                    self._files.take_in(saved)
+                    self._files.add_readings(saved)
                     await self._load(is_retry=is_retry)
             finally:
                 if not is_retry:

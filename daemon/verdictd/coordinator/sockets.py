@@ -1,4 +1,4 @@
-"""Listening sockets."""
+"""Opens the listening sockets. It imports little, so that the port is open early in a start."""
 
 import socket
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from verdictd.base.errors import UserError
 from verdictd.base.settings import Endpoint, Settings
 
 _BACKLOG = 4096
-#: How long a daemon that was just told to stop may keep the state folder.
+#: A daemon that was just told to stop may keep the state folder this long.
 _HANDOVER_SECONDS = 7
 
 
@@ -23,7 +23,7 @@ def claimed(settings: Settings) -> Iterator[list[socket.socket]]:
 
 
 def listen_on(endpoint: Endpoint, count: int = 1) -> list[socket.socket]:
-    """Sockets that share one port, among which the kernel spreads new connections."""
+    """Returns sockets that share one port, among which the kernel spreads new connections."""
     try:
         alone = _listen(endpoint, shared=False)
         if count == 1:

@@ -1,4 +1,4 @@
-"""Telling systemd how the daemon is doing. Does nothing where there is no systemd."""
+"""Tells systemd how the daemon is doing. It does nothing where there is no systemd."""
 
 import asyncio
 import os
@@ -14,7 +14,7 @@ def notify(*states: str) -> None:
 
 
 async def keep_watchdog_fed() -> None:
-    """From the event loop, so that a loop which hangs gets the daemon restarted."""
+    """Runs on the event loop, so that a loop which hangs gets the daemon restarted."""
     limit = os.environ.get("WATCHDOG_USEC", "")
     if limit.isdecimal() and int(limit) and os.environ.get("WATCHDOG_PID", "") in ("", str(os.getpid())):
         while True:

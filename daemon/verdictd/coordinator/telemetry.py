@@ -13,7 +13,7 @@ from verdictd.engine.deciding import Snapshot
 from verdictd.features.feeds.refresher import FeedRefresher
 from verdictd.worker.tally import LATENCY_BOUNDS, Count, Summary
 
-#: Name: help, label names, and the label values that start at zero so that `increase` sees their first count.
+#: Each has its help, its label names, and the values that start at zero, for the sake of `increase`.
 _COUNTERS: dict[str, tuple[str, list[str], list[tuple[str, ...]]]] = {
     "decisions": (
         "Decisions, by what the policy said, whether or not that was enforced.",
@@ -108,8 +108,7 @@ def snapshot_metrics(snapshot: Snapshot, refresher: FeedRefresher, now: float) -
     policy, groups = snapshot.policy, snapshot.policy.groups
     yield _gauges("model_info", "The model that is serving.", ["version"], [([snapshot.model.version], 1)])
     yield _gauges("policy_info", "The policy that is serving.", ["version"], [([policy.version], 1)])
-    reachable = groups.named if groups.default else (groups.rest, *groups.named)
-    modes = {group.name: groups.profile(group, now).mode for group in reachable}
+    modes = {group.name: groups.profile(group, now).mode for group in groups.reachable}
     rows = (([group, mode], mode == current) for group, current in modes.items() for mode in MODES)
     yield _gauges("policy_mode", "1 for the mode that is in force for the group.", ["group", "mode"], rows)
     feeds, remote = policy.feeds, [feed for feed in policy.feeds if feed.is_remote]

@@ -1,11 +1,11 @@
-"""A made-up school: its policy, the sites that it visits, and what each truly is. Every name is reserved."""
+"""Makes up a school: its policy, the sites that it visits, and what each truly is. Every name is reserved."""
 
 import random
 from itertools import accumulate, product
 from pathlib import Path
 
 from verdictd.base.state_folder import StateFolder
-from verdictd.base.vocabulary import CATEGORIES
+from verdictd.base.vocabulary import STANDARD_CATEGORIES
 
 _POLICY = """\
 groups:
@@ -17,7 +17,7 @@ feeds:
 """
 _OVERRIDES = "whitelist: [{entry: essex-history-society.example, group: seniors, by: demo, note: Made up}]\n"
 
-#: By class: the words that start a name, those that end it, and paths. Some give the model nothing to go on.
+#: Each class has words that start a name, words that end it, and paths. Some tell the model nothing.
 _WORDS = {
     "benign": (
         "maths science history city river music chess space garden ocean poetry coding weather museum nature "
@@ -46,12 +46,12 @@ _WORDS = {
         "/ / /bonus /play/slots /live",
     ),
 }
-#: Harmless, but named much as harmful sites are.
+#: These are harmless, but named much as harmful sites are.
 _LOOKALIKES = (
     "arcade-island school essex-history-society casino-probability-lessons poker-maths-club "
     "sex-education-nurse stop-gambling-helpline adult-learning-college secure-login-library slot-car-racing"
 )
-#: Far more harm than a real school sees, so that every figure has labels at once.
+#: This is far more harm than a real school sees, so that every figure has labels at once.
 _SHARES = {"benign": 84, "phishing": 4, "malware": 3, "adult": 4, "gambling": 5}
 #: The feed lists these by mistake, so there are wrong blocks to lift whatever the model says.
 WRONGLY_LISTED = {
@@ -63,11 +63,11 @@ WRONGLY_LISTED = {
 
 class School:
     def __init__(self, seed: int = 1) -> None:
-        self._dice = random.Random(seed)
+        self._random = random.Random(seed)
         self._hosts: dict[str, list[str]] = {}
         for label, (starts, ends, _) in _WORDS.items():
             names = ["-".join(pair) for pair in product(starts.split(), ends.split())]
-            self._dice.shuffle(names)
+            self._random.shuffle(names)
             if label == "benign":
                 names[200:200] = _LOOKALIKES.split()
             self._hosts[label] = [f"{name}.example" for name in names]
@@ -79,7 +79,7 @@ class School:
 
     def write_policy(self, folder: Path, state: StateFolder) -> Path:
         text = _POLICY
-        for category in CATEGORIES:
+        for category in STANDARD_CATEGORIES:
             hosts = [*self._hosts[category][::2], *(WRONGLY_LISTED if category == "gambling" else ())]
             (folder / f"{category}.txt").write_text("\n".join(hosts))
             text += f"  - {{name: made-up-{category}, source: {category}.txt, category: {category}}}\n"
@@ -90,22 +90,21 @@ class School:
 
     def requests(self, count: int) -> list[dict[str, str]]:
         return [
-            self._request(label) for label in self._dice.choices([*_SHARES], [*_SHARES.values()], k=count)
+            self._request(label) for label in self._random.choices([*_SHARES], [*_SHARES.values()], k=count)
         ]
 
     def label(self, url: str) -> str:
-        """`unsure` for what someone else has asked the demo about."""
+        """Returns `unsure` for what someone else has asked the demo about."""
         return self._truth.get(url.partition("://")[2].partition("/")[0], "unsure")
 
     def gets_reported(self, url: str, verdict: str) -> bool:
         """As in life, a wrong refusal is reported far more often than anything else."""
         if verdict == "ALLOW":
-            return self._dice.random() < 0.01
-        return self._dice.random() < (0.5 if self.label(url) == "benign" else 0.1)
+            return self._random.random() < 0.01
+        return self._random.random() < (0.5 if self.label(url) == "benign" else 0.1)
 
     def _request(self, label: str) -> dict[str, str]:
-        dice = self._dice
-        [host] = dice.choices(self._hosts[label], cum_weights=self._popularity[label])
-        network = "198.51.100" if dice.random() < 0.1 else "192.0.2"
-        url = f"https://{host}{dice.choice(_WORDS[label][2].split())}"
-        return {"url": url, "client": f"{network}.{dice.randrange(10, 250, 3)}"}
+        [host] = self._random.choices(self._hosts[label], cum_weights=self._popularity[label])
+        network = "198.51.100" if self._random.random() < 0.1 else "192.0.2"
+        url = f"https://{host}{self._random.choice(_WORDS[label][2].split())}"
+        return {"url": url, "client": f"{network}.{self._random.randrange(10, 250, 3)}"}

@@ -79,6 +79,23 @@ def test_a_feed_is_fetched_refreshed_and_kept_for_a_start_with_no_network(serve,
     )
 
 
+def test_a_feed_with_a_new_source_keeps_its_list_until_the_new_one_loads(serve, server):
+    daemon = serve(policy_for(server))
+    eventually(lambda: daemon.decide("site7.example")["reason"] == "feed")
+    server.status, server.body = 503, listing(2) + b"new.example\n"
+    daemon.edit(policy_for(server).replace("/list", "/moved").replace("site1.example", "new.example"))
+    assert daemon.metric("verdictd_policy_valid") == 1
+    assert daemon.decide("site7.example")["reason"] == "feed"
+    daemon.stop()
+    assert daemon.start().decide("site7.example")["reason"] == "feed"
+    server.status = 200
+    eventually(lambda: daemon.decide("new.example")["reason"] == "feed")
+    assert daemon.decide("site7.example")["verdict"] == "ALLOW"
+    server.status = 503
+    daemon.edit(policy_for(server).replace("/list", "/other").replace("adult", "games"))
+    assert daemon.decide("new.example")["verdict"] == "ALLOW"
+
+
 def test_policy_check_downloads_nothing(server, tmp_path):
     (tmp_path / "policy.yaml").write_text(policy_for(server))
     check = verdictd("policy", "check", tmp_path / "policy.yaml")

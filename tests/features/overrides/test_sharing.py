@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import orjson
@@ -5,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support.needs import missing, program
 from verdictd.base.errors import UserError
 from verdictd.base.state_folder import StateFolder
 from verdictd.features.overrides.items import Override, read_overrides, write_overrides
@@ -141,3 +144,31 @@ def test_any_note_comes_back_and_stays_a_note(note):
 )
 def test_scopes(url, entries):
     assert list(scopes(parse_url(url)).values()) == entries
+
+
+ON_A_FULL_DISK = """
+import subprocess, sys
+from contextlib import suppress
+from pathlib import Path
+from verdictd.base.state_folder import StateFolder
+from verdictd.features.overrides.items import Override
+from verdictd.features.overrides.sharing import SharedOverrides
+
+folder = Path(sys.argv[1])
+subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", folder], check=True)
+overrides = SharedOverrides(None, StateFolder(folder))
+for number in range(5):
+    with suppress(OSError), (folder / "filler").open("ab") as filler:
+        filler.write(bytes(2**20))
+    overrides.add(Override(f"{number}.example"), "ann")
+overrides.remove(Override("0.example").key, "ann")
+print(overrides.path.read_text())
+"""
+
+
+def test_blocks_are_lifted_on_a_full_disk(tmp_path):
+    apart = [program("unshare"), "--map-root-user", "--mount"]
+    if subprocess.run([*apart, "true"], capture_output=True).returncode:
+        missing("this machine allows no mount namespace")
+    text = subprocess.check_output([*apart, sys.executable, "-c", ON_A_FULL_DISK, tmp_path], text=True)
+    assert [each.entry for each in read_overrides("", text)] == [f"{n}.example" for n in range(1, 5)]

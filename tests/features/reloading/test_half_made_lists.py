@@ -1,11 +1,13 @@
 """No way of writing a list, and no stuck file or worker, lets a listed host through or holds up an edit."""
 
+import fcntl
 import os
 import resource
 import signal
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from unittest.mock import Mock
 
 import psutil
 import pytest
@@ -13,6 +15,7 @@ import pytest
 from tests.support.daemon import RULES_ONLY, verdictd
 from tests.support.load import steady_requests
 from tests.support.needs import eventually
+from verdictd.features.reloading.watching import open_files
 
 POLICY = f"{RULES_ONLY}blacklist: [{{file: list.txt}}]\n"
 
@@ -82,6 +85,41 @@ def test_a_start_in_the_middle_of_a_save_keeps_the_earlier_version(serve, tmp_pa
     with growing(path, 0.4):
         assert is_blocked(daemon.start(), "kept.example")
     eventually(lambda: is_blocked(daemon, "appended.example"))
+
+
+def test_a_start_waits_for_writers_that_have_stalled(serve, tmp_path):
+    whole = {
+        "list.txt": hosts("listed", 100),
+        "empty.txt": "other.example\n",
+        "policy.yaml": f"{RULES_ONLY}blacklist:\n- file: list.txt\n- file: empty.txt\n- last.example\n",
+    }
+    for name, text in whole.items():
+        (tmp_path / name).write_text(text)
+    daemon = serve(whole["policy.yaml"])
+    daemon.stop()
+    with ExitStack() as stack:
+        files = {name: stack.enter_context((tmp_path / name).open("w", buffering=1)) for name in whole}
+        for name, file in files.items():
+            file.writelines(whole[name].splitlines(keepends=True)[:-1])
+        daemon.start()
+        time.sleep(2)
+        assert all(is_blocked(daemon, f"{name}.example") for name in ("listed-99", "other", "last"))
+        assert "last.example" in (daemon.state / "last-good-policy.json").read_text()
+    eventually(lambda: not any(is_blocked(daemon, f"{n}.example") for n in ("listed-99", "other", "last")))
+    daemon.stop()
+    (tmp_path / "list.txt").write_text("only.example")
+    assert not is_blocked(daemon.start(), "listed-1.example")  # nobody has this one open
+
+
+@pytest.mark.parametrize(
+    ("text", "seems_open"), [("", True), ("a.example\nb.ex", True), ("a.example\n", False)]
+)
+def test_another_user_s_file_seems_open_if_it_ends_within_a_line(tmp_path, monkeypatch, text, seems_open):
+    monkeypatch.setattr(fcntl, "fcntl", Mock(side_effect=PermissionError))
+    (path := tmp_path / "list.txt").write_text(text)
+    assert bool(open_files(path)) == seems_open
+    os.utime(path, (0, 0))
+    assert not open_files(path)
 
 
 def test_a_growing_list_takes_effect_and_holds_up_no_edit(serve, tmp_path):

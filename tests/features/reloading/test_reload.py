@@ -2,9 +2,12 @@ import shutil
 import signal
 import time
 
+from tests.support.console import Operator, words
 from tests.support.daemon import RULES_ONLY, verdictd
 from tests.support.load import steady_requests
 from tests.support.needs import eventually
+from tests.support.quality import vaping_model
+from verdictd.model.artefact import save_model
 
 
 def blocking(*hosts):
@@ -99,3 +102,27 @@ def test_damaged_caches_are_rebuilt(serve, tmp_path):
     assert (
         daemon.post("/v1/feedback", {"url": "listed.example", "label": "adult", "id": receipt}).status == 200
     )
+
+
+def test_a_model_s_own_category_shows_and_a_rollback_spoils_no_policy(serve, tmp_path):
+    daemon, model, refusing = serve(), vaping_model(), "blacklist: [lure.example]\n"
+    shipped, operator = daemon.decide("a.example")["model"], Operator(daemon)
+
+    def switch(version, *command):
+        assert verdictd("models", *command, "--state", daemon.state).returncode == 0
+        eventually(lambda: daemon.metric("verdictd_model_info", version=version))
+
+    assert daemon.metric("verdictd_decisions_total", category="vaping") is None
+    save_model(model, tmp_path / "vaping.safetensors")
+    switch(model.version, "promote", tmp_path / "vaping.safetensors", "--override=test")
+    assert daemon.metric("verdictd_decisions_total", category="vaping", verdict="BLOCK") == 0
+    daemon.edit(refusing + "categories: {vaping: {enabled: false}}")
+    assert "vaping off" in words(operator.get("lookup", url="a.example"))
+
+    switch(shipped, "rollback")
+    operator.lift("www.lure.example")
+    daemon.stop()
+    (daemon.state / "last-good-policy.json").unlink()
+    assert daemon.start().decide("www.lure.example")["reason"] == "whitelist"
+    assert daemon.metric("verdictd_policy_valid") == 1
+    assert "`vaping` does nothing" in daemon.log

@@ -1,4 +1,4 @@
-"""Searching recent blocks, and exporting or erasing one client's.
+"""These pages search recent blocks, and export or erase one client's.
 
 Without the `history` right a row is only what was refused on which day: a group or the time of day may
 each point to one person.
@@ -15,7 +15,6 @@ import sqlalchemy as sa
 from aiohttp import web
 
 from verdictd.base.errors import UserError
-from verdictd.coordinator.console.question import reachable
 from verdictd.coordinator.console.rendering import link
 from verdictd.coordinator.console.visit import Visit, needs, redirect
 from verdictd.features.log.erasing import POSTGRESQL_NOTE, LoggedClient, erase_client, export_client
@@ -60,7 +59,7 @@ async def recent_blocks(visit: Visit) -> web.Response:
         left_out=left_out,
         rows=[(row, _lookup_link(visit, row)) for row in found.rows],
         searched={name: visit.fields[name] for name in _SEARCH_FIELDS if name in visit.fields},
-        groups=[group.name for group in reachable(visit.console.snapshot.policy.groups)],
+        groups=[group.name for group in visit.console.snapshot.policy.groups.reachable],
         days=settings.log_days,
         full_at=settings.log_rows if trimmed > time.time() - settings.log_days * 86_400 else None,
         erased=visit.number("erased"),

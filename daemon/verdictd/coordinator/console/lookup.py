@@ -1,4 +1,4 @@
-"""The pages that say why a URL gets its verdict, lift its block, list the overrides, and undo one."""
+"""These pages say why a URL gets its verdict, lift its block, list the overrides, and undo one."""
 
 import asyncio
 import math
@@ -9,7 +9,7 @@ from typing import Any
 from aiohttp import web
 
 from verdictd.base.errors import UserError
-from verdictd.coordinator.console.question import Question, asked, chosen_override, offer, reachable
+from verdictd.coordinator.console.question import Question, asked, chosen_override, offer
 from verdictd.coordinator.console.rendering import link
 from verdictd.coordinator.console.review import find_report, uphold
 from verdictd.coordinator.console.visit import Visit, needs, redirect
@@ -27,7 +27,7 @@ async def _show(visit: Visit) -> web.Response:
     with suppress(UserError):  # the banner names the fault in the file
         in_force = await visit.console.overrides.in_force()
     lifted = next((each for each in in_force if each.key == visit.fields.get("lifted")), None)
-    groups = [group.name for group in reachable(visit.console.snapshot.policy.groups)]
+    groups = [group.name for group in visit.console.snapshot.policy.groups.reachable]
     page: dict[str, Any] = {"groups": groups, "lifted": lifted, "asked": asked(visit)}
     try:
         answer = await _answer(visit) if "url" in visit.fields else {"decision": None}
@@ -46,14 +46,14 @@ async def lookup(visit: Visit) -> web.Response:
 async def _answer(visit: Visit) -> dict[str, Any]:
     question = Question.of(visit)
     decision, groups = question.answer(), question.snapshot.policy.groups
-    others = [group for group in reachable(groups) if group.name != decision.profile.group][
-        :_MOST_OTHER_GROUPS
-    ]
+    others = [group for group in groups.reachable if group.name != decision.profile.group]
     may_lift = visit.may("unblock") and decision.ruling.verdict != "ALLOW"
     return {
         "decision": decision,
         "why": explain(decision, question.snapshot.model),
-        "others": [question.answer(groups.profile(group, question.now)) for group in others],
+        "others": [
+            question.answer(groups.profile(group, question.now)) for group in others[:_MOST_OTHER_GROUPS]
+        ],
         "offer": await offer(visit, question) if may_lift else None,
     }
 

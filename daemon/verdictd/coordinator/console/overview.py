@@ -1,4 +1,4 @@
-"""The first page: how right the filter is, what waits for a person, and what is serving."""
+"""The first page shows how right the filter is, what waits for a person, and what is serving."""
 
 import time
 from contextlib import suppress
@@ -6,7 +6,6 @@ from contextlib import suppress
 from aiohttp import web
 
 from verdictd.base.errors import UserError
-from verdictd.coordinator.console.question import reachable
 from verdictd.coordinator.console.visit import Visit, needs
 from verdictd.features.complaints.table import count_open
 from verdictd.quality.maths.confusion import ANY
@@ -21,23 +20,23 @@ _WINDOW = "30d"
 @needs("read")
 async def overview(visit: Visit) -> web.Response:
     """Shows what it can while the database or the overrides file is faulty; a banner says which."""
-    console, reports, recent, overrides = visit.console, None, None, None
+    console, complaints, recent, overrides = visit.console, None, None, None
     await console.collect()
     with suppress(UserError):
         if console.database.up:
             await console.quality.refresh()
-            reports, recent = await visit.read(lambda c: (count_open(c), changes(c, limit=6)))
+            complaints, recent = await visit.read(lambda c: (count_open(c), changes(c, limit=6)))
         overrides = len(await console.overrides.in_force())
     readings, policy = console.quality.readings, console.snapshot.policy
     evidence = readings.evidence.get(("audit", _WINDOW))
     groups = policy.groups
-    profiles = [groups.profile(group, time.time()) for group in reachable(groups)]
+    profiles = [groups.profile(group, time.time()) for group in groups.reachable]
     return visit.render(
         "overview.html",
         figure=evidence and evidence.levels["block"].figures[ANY],
         verdicts=console.telemetry.verdicts(),
         readings=readings,
-        reports=reports,
+        reports=complaints,
         overrides=overrides,
         recent=recent,
         policy=policy,

@@ -1,8 +1,7 @@
-"""What the look-up forms mean: a URL, whom it is asked for, and the override that would lift its block."""
+"""Reads the look-up's forms: a URL, whom it is asked for, and the override that would lift its block."""
 
 import asyncio
 import time
-from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta, tzinfo
 from typing import NamedTuple, Self
@@ -14,7 +13,6 @@ from verdictd.engine.deciding import Snapshot, decide_as
 from verdictd.engine.decisions import Decision
 from verdictd.features.overrides.items import Override
 from verdictd.features.overrides.preview import Preview, group_named, preview, scopes
-from verdictd.policy.groups import Group, Groups
 from verdictd.policy.profile import Profile
 from verdictd.policy.requests import Client, Request, require_client
 from verdictd.policy.times import format_moment
@@ -29,7 +27,7 @@ _LONGEST_NOTE = 200
 class Question(NamedTuple):
     snapshot: Snapshot
     request: Request
-    #: The group that was chosen, or else the client's.
+    #: It is the chosen group's, or else the client's.
     profile: Profile
     now: float
 
@@ -39,33 +37,26 @@ class Question(NamedTuple):
         if not visit.may("history"):  # a continue pass would tell that this client has been to this site
             snapshot = replace(snapshot, passes={})
         require_client(fields.get("client"))
-        request, groups = (
-            Request(fields.get("url", ""), Client(fields.get("client"), fields.get("user"))),
-            snapshot.policy.groups,
-        )
+        request = Request(fields.get("url", ""), Client(fields.get("client"), fields.get("user")))
+        groups = snapshot.policy.groups
         group = group_named(groups, fields["group"]) if "group" in fields else groups.group_of(request.client)
         return cls(snapshot, request, groups.profile(group, now), now)
 
     def answer(self, profile: Profile | None = None) -> Decision:
-        """Not counted as traffic, and not logged."""
+        """The decision is neither counted as traffic nor logged."""
         [decision] = decide_as(self.snapshot, [self.request], [profile or self.profile], self.now)
         if isinstance(decision, UserError):
             raise decision
         return decision
 
 
-def reachable(groups: Groups) -> Sequence[Group]:
-    """With a `default_group`, no client is left without one."""
-    return groups.named if groups.default else (*groups.named, groups.rest)
-
-
 def asked(visit: Visit) -> dict[str, str]:
-    """The fields that put the same question again."""
+    """Returns the fields that put the same question again."""
     return {name: visit.fields[name] for name in _FIELDS if name in visit.fields}
 
 
 class Offer(NamedTuple):
-    #: Entries, by scope.
+    #: Each scope has its entry.
     scopes: dict[str, str]
     lengths: dict[str, str]
     override: Override
@@ -79,7 +70,7 @@ def next_midnight(now: float, zone: tzinfo | None) -> float:
 
 
 def chosen_override(visit: Visit, question: Question) -> Override:
-    """By default the host, since an HTTPS tunnel shows no path; for the one group; until midnight."""
+    """The default is the host, since a tunnel shows no path; for the one group; until midnight."""
     entries = _entries(question)
     if not entries:
         raise UserError("an entry for this host would open every site under it; put one in the policy")

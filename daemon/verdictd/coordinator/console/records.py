@@ -1,4 +1,4 @@
-"""The models that are registered, and the history of who changed what."""
+"""These pages list the models that are registered, and the history of who changed what."""
 
 from typing import Any, get_args
 

@@ -1,4 +1,4 @@
-"""The templates, and how times, addresses and figures are written in them. All that goes in is escaped."""
+"""Fills the templates, and writes times, addresses and figures for them. All that goes in is escaped."""
 
 import math
 import time
@@ -33,7 +33,7 @@ def link(page: str, /, **fields: object) -> str:
 
 
 def _score(value: float | None) -> str:
-    """Cut, not rounded, so that no score seems to have reached a threshold that it is under."""
+    """Cuts and never rounds, so that no score seems to have reached a threshold that it is under."""
     return decimal(math.nan if value is None else int(value * 1000) / 1000)
 
 
@@ -42,7 +42,7 @@ def _counted(number: float, noun: str) -> str:
 
 
 def _address_parts(url: str) -> tuple[str, str]:
-    """The host, and the rest. With no scheme, nothing that the text is pasted into makes a link of it."""
+    """Returns the host and the rest. With no scheme, nothing that they are pasted into makes a link."""
     host, slash, path = (url.partition("://")[2] or url).partition("/")
     return host, slash + path if path else ""
 

@@ -1,8 +1,6 @@
-"""Console sessions. One is a signed cookie, so it holds on every replica, and ends with its token."""
+"""A console session is a sealed cookie, so it holds on every replica, and ends with its token."""
 
 import asyncio
-import hashlib
-import hmac
 import secrets
 import time
 from contextlib import suppress
@@ -12,6 +10,7 @@ import orjson
 import sqlalchemy as sa
 
 from verdictd.base.errors import DatabaseUnavailableError
+from verdictd.engine.tickets import seal, unseal
 from verdictd.features.tokens.keys import Keys
 from verdictd.features.tokens.table import Holder, digest_of
 from verdictd.store.database import Database
@@ -31,34 +30,36 @@ class Session(NamedTuple):
     form_key: str
 
 
+class _Cookie(NamedTuple):
+    digest: str
+    end: float
+    id: str
+    form_key: str
+
+
 class Sessions:
     def __init__(self, keys: Keys, database: Database) -> None:
         self._keys, self._database = keys, database
-        #: When each would have ended by itself.
+        #: Each has the time at which it would have ended by itself.
         self._signed_out: dict[str, float] = {}
 
     @property
     def cookie_name(self) -> str:
         """Cookies ignore ports, so each deployment has a name of its own."""
-        return f"verdictd_{self._sign('', b'console cookie')[:8]}"
+        return f"verdictd_{digest_of(self._keys.signing.hex())[:8]}"
 
     def begin(self, token: str) -> str | None:
-        """The cookie, if the token is valid."""
-        digest = digest_of(token.strip())
-        if self._keys.holder_by_digest(digest) is None:
-            return None
-        claim = f"{digest}.{int(time.time()) + SESSION_SECONDS}.{secrets.token_hex(16)}"
-        return f"{claim}.{self._sign(claim)}"
+        """Returns the cookie, if the token is valid."""
+        digest, end = digest_of(token.strip()), time.time() + SESSION_SECONDS
+        cookie = _Cookie(digest, end, secrets.token_hex(16), secrets.token_hex(24))
+        return self._keys.holder_by_digest(digest) and seal(cookie, self._keys.signing)
 
-    def read(self, cookie: str) -> Session | None:
-        claim, _, signature = cookie.rpartition(".")
-        if not (cookie.isascii() and hmac.compare_digest(signature, self._sign(claim))):
+    def read(self, text: str) -> Session | None:
+        cookie = unseal(_Cookie, text, self._keys.signing)
+        if cookie is None or cookie.end < time.time() or cookie.id in self._signed_out:
             return None
-        digest, end, session_id = claim.split(".")
-        holder = self._keys.holder_by_digest(digest)
-        if holder is None or int(end) < time.time() or session_id in self._signed_out:
-            return None
-        return Session(holder, session_id, self._sign(session_id, b"console form"))
+        holder = self._keys.holder_by_digest(cookie.digest)
+        return holder and Session(holder, cookie.id, cookie.form_key)
 
     def end(self, session: Session) -> None:
         """Holds here at once, and on other replicas within seconds."""
@@ -81,11 +82,6 @@ class Sessions:
                 stored = _current(_stored(connection) | self._signed_out)
                 write_document(self._database, connection, _SIGNED_OUT, orjson.dumps(stored).decode())
         return stored
-
-    def _sign(self, text: str, purpose: bytes = b"console session") -> str:
-        return hashlib.blake2b(
-            text.encode(), key=self._keys.signing, person=purpose, digest_size=24
-        ).hexdigest()
 
 
 def _stored(connection: sa.Connection) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""Signing in with a token, and out again."""
+"""These pages sign in with a token, and out again."""
 
 from aiohttp import web
 

@@ -1,4 +1,4 @@
-"""What a page's handler is given: who is signed in, what they sent, and a way to answer."""
+"""A page's handler is given a visit: who is signed in, what they sent, and a way to answer."""
 
 import asyncio
 import hmac
@@ -60,7 +60,6 @@ class Console:
             "fault": self.snapshots.fault,
             "database_up": self.database.up,
             "categories": self.snapshot.model.categories,
-            "labels": ("benign", *self.snapshot.policy.categories, "unsure"),
         }
         return self._renderer.page(template, status, session=session, **common | context)
 
@@ -75,7 +74,7 @@ CONSOLE = web.AppKey("console", Console)
 class Visit:
     console: Console
     session: Session
-    #: From the query, or from the form that was posted. A blank one is left out.
+    #: These come from the query, or from the form that was posted. A blank one is left out.
     fields: Mapping[str, str]
 
     @property
@@ -91,7 +90,7 @@ class Visit:
             raise web.HTTPForbidden(text=text)
 
     def choice(self, name: str, options: Collection[T]) -> T:
-        """The first option, unless another was asked for."""
+        """Returns the first option, unless another was asked for."""
         for option in options:
             if self.fields.get(name) in (option, None):
                 return option

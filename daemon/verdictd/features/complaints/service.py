@@ -10,7 +10,7 @@ from verdictd.base.errors import DatabaseUnavailableError
 from verdictd.features.complaints.table import Complaint, expire_complaints, file_complaint
 from verdictd.store.database import Database
 
-#: In any `_WINDOW_SECONDS`: from one client, and from all together.
+#: One client, and all together, may send this many in any `_WINDOW_SECONDS`.
 MAX_COMPLAINTS_EACH = 5
 MAX_COMPLAINTS = 300
 
@@ -23,12 +23,12 @@ _DAYS_WITHOUT_LOG = 7
 class Complaints:
     def __init__(self, database: Database, log_days: float) -> None:
         self._database, self._days = database, log_days or _DAYS_WITHOUT_LOG
-        #: When, from whom and of which URL. Kept in memory alone.
+        #: Only memory holds when each came, from whom and of which URL.
         self._recent: deque[tuple[float, Hashable, str]] = deque()
         self._writing = asyncio.Lock()  # a database that hangs must tie up one thread, not all
 
     async def file(self, sender: Hashable, complaint: Complaint) -> bool:
-        """False if there are too many. Sending the same one again adds nothing."""
+        """Returns False if there are too many. Sending the same one again adds nothing."""
         now = time.monotonic()
         while self._recent and self._recent[0][0] < now - _WINDOW_SECONDS:
             self._recent.popleft()

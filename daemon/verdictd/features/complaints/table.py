@@ -1,4 +1,4 @@
-"""The complaints that wait for review. None names who sent it, and none is a label."""
+"""Complaints wait here for review. None names who sent it, and none is a label."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -32,19 +32,19 @@ _KEPT_NOTE_LENGTH = 1500
 
 class Complaint(NamedTuple):
     at: float
-    #: Without credentials or query.
+    #: It has no credentials or query.
     url: str
     group_name: str
     verdict: str
     category: str | None
     reason: str
     note: str
-    #: The id of the decision that was served for `url`.
+    #: This is the id of the decision that was served for `url`.
     receipt: str | None
 
 
 def file_complaint(database: Database, complaint: Complaint) -> bool:
-    """False if there is no room. Complaints of one URL from one group share a row, a note to a line."""
+    """Returns False if there is no room. Complaints of one URL from one group share a row and its notes."""
     same = (complaints.c.url == complaint.url) & (complaints.c.group_name == complaint.group_name)
     with database.write(_LOCK) as connection:
         if earlier := connection.execute(complaints.select().where(same)).first():
@@ -71,7 +71,7 @@ def count_open(connection: sa.Connection) -> int:
 
 
 def close_complaint(connection: sa.Connection, complaint_id: int) -> bool:
-    """Forgets it. False if it was closed already."""
+    """Forgets it. Returns False if it was closed already."""
     return forget(connection, complaints.delete().where(complaints.c.id == complaint_id)) > 0
 
 

@@ -1,4 +1,4 @@
-"""Fetching one feed, and telling a good download from one that must not replace the last good copy."""
+"""Fetches one feed, and tells a good download from one that must not replace the last good copy."""
 
 import asyncio
 import os
@@ -45,7 +45,7 @@ class StatusError(UserError):
     """The server, or the proxy on the way to it, answered with something other than the list."""
 
     def __init__(self, sender: str, status: int, retry_after: str) -> None:
-        #: The seconds for which it wants to be left alone.
+        #: It wants to be left alone for this many seconds.
         self.wait = min(_seconds_until(retry_after), _LONGEST_RETRY_AFTER_SECONDS)
         cause = f"the {sender} answered with status {status}"
         if status == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
@@ -68,7 +68,7 @@ def _seconds_until(retry_after: str) -> float:
 class CopyFacts:
     """This is what is known of a download that is kept."""
 
-    #: When the server last sent it, or said that it is current.
+    #: The server last sent it then, or said that it is current.
     checked_at: float = 0
     etag: str = ""
     modified: str = ""
@@ -85,7 +85,7 @@ class CopyFacts:
 
 
 async def download(source: str, target: Path, held: CopyFacts | None) -> CopyFacts | None:
-    """None if the copy that is held is still current. No message names the URL, which may hold a key."""
+    """Returns None if the copy that is held is current. No message names the URL, which may hold a key."""
     conditions = {"If-None-Match": held.etag, "If-Modified-Since": held.modified} if held else {}
     headers = {name: value for name, value in conditions.items() if value}
     headers |= {"User-Agent": "verdictd", "Accept-Encoding": "gzip"}

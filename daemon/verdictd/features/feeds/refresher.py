@@ -1,4 +1,4 @@
-"""Refreshing the feeds that come from a URL, each on its own schedule."""
+"""Refreshes the feeds that come from a URL, each on its own schedule."""
 
 import asyncio
 import logging
@@ -10,12 +10,15 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import xxhash
+
 from verdictd.base.errors import LimitError, UserError
 from verdictd.base.files import PARTIAL_SUFFIX
 from verdictd.features.feeds.downloads import CopyFacts, StatusError, download, require_plausible
 from verdictd.lists.cache import TableCache
 from verdictd.lists.sources import files_of
 from verdictd.policy.feeds import Feed
+from verdictd.policy.rules import Policy
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +40,7 @@ class _Refused:
 
     path: Path
     facts: CopyFacts
-    #: The policy's feeds, which every reload makes anew, and whether a copy was held, at the latest try.
+    #: The latest try had these feeds, which every reload makes anew, and did or didn't have a copy.
     tried_with: tuple[tuple[Feed, ...], bool]
 
 
@@ -46,19 +49,20 @@ class FeedRefresher:
         self, folder: Path, cache: TableCache, feeds: Callable[[], tuple[Feed, ...]], adopt: Adopt
     ) -> None:
         self._folder, self._cache, self._feeds, self._adopt = folder, cache, feeds, adopt
+        self._links = folder.with_name("feed-names")
         self._facts: dict[str, CopyFacts] = {}
         self._refused: dict[str, _Refused] = {}
         self._started = time.time()
         self._compiling = asyncio.Lock()
         #: A table newer than this may be a download's that is about to be adopted.
         self.compiling_since = math.inf
-        #: By the feed's name.
+        #: These are counted by the feed's name.
         self.failures: Counter[str] = Counter()
-        #: Why the latest attempt failed, if it did, by the feed's source.
+        #: Each source whose latest attempt failed has the cause here.
         self.faults: dict[str, str] = {}
 
     def age(self, feed: Feed) -> float:
-        """Seconds since it was last known to be current; since the start, if it never was."""
+        """Returns the seconds since it was last known to be current; since the start, if it never was."""
         changed = self._started
         if not feed.is_remote:
             with suppress(OSError, ValueError):
@@ -66,6 +70,35 @@ class FeedRefresher:
         elif feed.compiled:
             changed = self._facts_of(feed).checked_at or changed
         return max(0.0, time.time() - changed)
+
+    def with_earlier_copies(self, policy: Policy) -> Policy:
+        """Blocks. A feed whose `source` has changed keeps its earlier list until the first new download."""
+        for feed in policy.feeds:
+            if feed.compiled is None:
+                with suppress(OSError, UserError):
+                    compiled, digest = self._cache.get(self._link_of(feed).resolve(strict=True))
+                    policy = policy.with_download(replace(feed, compiled=compiled, digest=digest))
+        return policy
+
+    def remember_copies(self) -> None:
+        """Blocks. Keeps a link to each feed's list, under a name that outlasts a change of `source`."""
+        lists = {
+            self._link_of(feed): self._folder / feed.copy_name if feed.is_remote else Path(feed.source)
+            for feed in self._feeds()
+        }
+        with suppress(OSError):
+            for link in set(self._links.glob("*")) - lists.keys():
+                link.unlink()
+            for link, path in lists.items():
+                if path.exists() and link.resolve() != path.resolve():
+                    self._links.mkdir(parents=True, exist_ok=True)
+                    link.unlink(missing_ok=True)
+                    link.symlink_to(path)
+
+    def _link_of(self, feed: Feed) -> Path:
+        """A feed that blocks under other categories is another feed, whatever its name."""
+        identity = ascii((feed.name, feed.category, sorted(feed.folders.items())))
+        return self._links / xxhash.xxh3_64_hexdigest(identity.encode())
 
     async def run(self) -> None:
         for leftover in self._folder.glob(f"*{PARTIAL_SUFFIX}"):
@@ -177,6 +210,7 @@ class FeedRefresher:
                 raise
             finally:
                 self.compiling_since = math.inf
+        await asyncio.to_thread(self.remember_copies)
         log.info("Feed %s: %d entries, %d lines skipped", feed.name, *fresh.counts)
         await self._note_success(feed, facts)
 

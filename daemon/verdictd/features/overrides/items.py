@@ -1,4 +1,4 @@
-"""One override, and the text of the file that lists them."""
+"""Defines an override, and reads and writes the text of the file that lists them."""
 
 import math
 from collections.abc import Iterable
@@ -22,7 +22,7 @@ _HEADER = (
 
 
 class Override(NamedTuple):
-    """As the file spells it."""
+    """Its fields are spelled as in the file."""
 
     entry: str
     group: str | None = None

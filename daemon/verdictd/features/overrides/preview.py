@@ -1,4 +1,4 @@
-"""What an override would open, found by deciding with it before it is written."""
+"""Finds what an override would open, by deciding with it before it is written."""
 
 from collections import Counter
 from dataclasses import replace
@@ -25,18 +25,18 @@ _LONGEST_ENTRY = 1000
 
 
 class Preview(NamedTuple):
-    #: The URL in question, decided with the override.
+    #: The URL in question is decided with the override.
     outcome: Decision
-    #: Logged URLs that are refused now and would not be, as decided now, each with its number of requests.
+    #: These logged URLs are refused now and would not be. Each has its decision now, and its requests.
     opened: list[tuple[Decision, int]]
-    #: Whether the whole log was read for those.
+    #: This is true if the whole log was read for those.
     complete: bool
-    #: The policy's own tests that would fail.
+    #: These tests of the policy's own would fail.
     failures: list[str]
 
 
 def scopes(url: Url) -> dict[str, str]:
-    """The entries that would cover a URL, narrowest first. None opens all of `com` or `pages.dev`."""
+    """Returns the entries that would cover a URL, narrowest first. None opens all of `com` or `pages.dev`."""
     is_suffix = url.address is None and site_of(parse_url(f"x.{url.host}")) == f"x.{url.host}"
     path = url.kept_path
     entries = {"page": url.redacted.partition("://")[2]} if path and "*" not in path else {}
@@ -48,10 +48,9 @@ def scopes(url: Url) -> dict[str, str]:
 
 
 def group_named(groups: Groups, name: str) -> Group:
-    for group in (*groups.named, groups.rest):
-        if group.name.casefold() == name.casefold():
-            return group
-    raise UserError(f"no group is named {name[:80]!r}")
+    if (group := groups.by_name(name)) is None:
+        raise UserError(f"no group is named {name[:80]!r}")
+    return group
 
 
 def preview(

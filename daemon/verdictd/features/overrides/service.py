@@ -1,4 +1,4 @@
-"""Overrides as the console uses them: each call returns once every worker decides by the result."""
+"""The console changes overrides through this. Each call returns once every worker decides by the result."""
 
 import asyncio
 import time
@@ -29,7 +29,7 @@ class Overrides:
         self._turn = asyncio.Lock()
 
     async def run(self) -> None:
-        """Until cancelled. A file that has just changed may be half saved, and waits for the next round."""
+        """Runs until cancelled. A file that has just changed may be half saved, and waits a round."""
         seen = None
         while True:
             await asyncio.sleep(_POLL_SECONDS)
@@ -38,7 +38,7 @@ class Overrides:
                 await self.catch_up()
 
     async def catch_up(self) -> None:
-        """With other replicas, edits by hand and the clock."""
+        """Takes in other replicas' changes and edits by hand, and drops what has expired."""
         async with self._turn:
             if await self._share():
                 await self._reload()

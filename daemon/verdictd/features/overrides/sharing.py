@@ -1,11 +1,12 @@
 """Keeps this replica's overrides file in step with the list in the database. Every call blocks.
 
 The file is what acts, and every change starts there, be it by hand or from the console. What differs from the
-file as it was last shared is laid over the database's list, so changes on several replicas all survive.
+file as it was last shared is applied to the database's list, so changes on several replicas all survive.
 A later release may have written that list: whatever this one does not understand there is left as it is.
 """
 
 import logging
+import os
 from contextlib import suppress
 from datetime import tzinfo
 from functools import lru_cache
@@ -32,13 +33,12 @@ _DOCUMENT = "overrides"
 _LOCK = 0x6F766572
 _FORMAT = 1
 _BY_HAND = "overrides file"
+_RESERVE_BYTES = 2**18
 
 
-class _Document(NamedTuple):
-    """The stored list."""
-
+class _StoredList(NamedTuple):
     fields: dict[str, Any]
-    #: Each override with the items that spell it.
+    #: Each override has the items that spell it.
     understood: dict[Override, list[Any]]
     others: list[Any]
 
@@ -47,7 +47,7 @@ class _Document(NamedTuple):
         return orjson.dumps(self.fields | {"overrides": items + self.others}).decode()
 
 
-_EMPTY = _Document({"format": _FORMAT}, {}, [])
+_EMPTY = _StoredList({"format": _FORMAT}, {}, [])
 
 
 class SharedOverrides:
@@ -59,8 +59,10 @@ class SharedOverrides:
             self._last_shared = list(_decoded(self._last_shared_path.read_text("utf-8")).understood)
         self._inputs, self._text = Inputs(TableCache(state.tables)), ""
         self._in_file: list[Override] = []
-        #: Who made the changes that the history doesn't have yet.
+        #: These people made the changes that the history doesn't have yet.
         self._actors: dict[Override, str] = {}
+        self._reserve = state.root / "reserve"
+        self._fill_reserve()
 
     def read(self) -> list[Override]:
         """Raises `UserError` if the file is faulty, so that it is neither shared nor written over."""
@@ -79,7 +81,7 @@ class SharedOverrides:
         self._actors |= dict.fromkeys(leaving, actor)
 
     def share(self, zone: tzinfo | None, now: float) -> bool:
-        """Also drops what has expired. True if that changed the file."""
+        """Exchanges changes, and drops what has expired. Returns whether that changed the file."""
         own = self.read()
         with self._database.read() as connection:
             shared = (_stored(connection) or _EMPTY).understood
@@ -100,7 +102,7 @@ class SharedOverrides:
         return rewrite
 
     def _merge(
-        self, connection: sa.Connection, shared: _Document | None, own: list[Override]
+        self, connection: sa.Connection, shared: _StoredList | None, own: list[Override]
     ) -> list[Override]:
         before = set() if shared is None else set(self._last_shared)  # a new database has removed nothing
         merged = dict.fromkeys((shared or _EMPTY).understood)
@@ -120,21 +122,30 @@ class SharedOverrides:
         text = write_overrides(overrides, self._text)
         if len(text.encode()) > MAX_POLICY_BYTES:
             raise LimitError(f"{self.path} would pass the limit of 4 MiB; move lasting entries to the policy")
+        with suppress(OSError):
+            self._reserve.unlink()
         try:
             with replacing(self.path) as file:
                 file.write(text.encode())
         except OSError as error:
             raise UserError(f"can't write {self.path}: {error.strerror}") from None
+        finally:
+            self._fill_reserve()
         self._in_file, self._text = overrides, text
 
+    def _fill_reserve(self) -> None:
+        """This file gives up its room for each write, so that a block can be lifted on a full disk."""
+        with suppress(OSError), self._reserve.open("ab", buffering=0) as file:
+            file.write(os.urandom(max(0, _RESERVE_BYTES - file.tell())))  # zeros might be compressed away
 
-def _stored(connection: sa.Connection) -> _Document | None:
+
+def _stored(connection: sa.Connection) -> _StoredList | None:
     text = read_document(connection, _DOCUMENT)
     return None if text is None else _decoded(text)
 
 
 @lru_cache(maxsize=1)
-def _decoded(text: str) -> _Document:
+def _decoded(text: str) -> _StoredList:
     try:
         fields = orjson.loads(text)
         items = fields["overrides"] + []
@@ -142,7 +153,7 @@ def _decoded(text: str) -> _Document:
         raise UserError(
             "the shared list of overrides is damaged, or was written by a later release"
         ) from None
-    document = _Document(fields, {}, [])
+    document = _StoredList(fields, {}, [])
     for item in items:
         try:
             known = schema.OverrideKeys.model_validate(

@@ -1,4 +1,4 @@
-"""Each client's last few warnings, so that a refused HTTPS tunnel, which can show no page, is no dead end."""
+"""Keeps each client's last few warnings, so that a refused tunnel, which can show no page, is no dead end."""
 
 import asyncio
 import time
@@ -37,7 +37,7 @@ class RecentWarnings:
     ) -> None:
         """`collect` has the workers hand in their latest warnings."""
         self._database, self._snapshot, self._collect = database, snapshot, collect
-        #: By client and then by host, the latest last.
+        #: These are by client and then by host, the latest last.
         self._clients: OrderedDict[Client, dict[str, _Warned]] = OrderedDict()
         self._reading = asyncio.Lock()
 
@@ -55,10 +55,9 @@ class RecentWarnings:
             _add(hosts, row)
         latest = list(reversed(hosts.values()))
         snapshot, now = self._snapshot(), time.time()
-        # By the group that it was given under, since a directory group may have chosen that.
+        # Each is decided for the group that it was given under, since a directory group may have chosen it.
         groups = snapshot.policy.groups
-        by_name = {group.name: group for group in groups.named}
-        profiles = [groups.profile(by_name.get(each.group, groups.rest), now) for each in latest]
+        profiles = [groups.profile(groups.by_name(each.group) or groups.rest, now) for each in latest]
         outcomes = decide_as(snapshot, [Request(each.url, client) for each in latest], profiles, now)
         return [each for each in outcomes if isinstance(each, Decision) and each.verdict == "WARN"]
 

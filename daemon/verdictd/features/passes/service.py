@@ -1,4 +1,4 @@
-"""Continue passes: in force here at once, and stored and shared whenever the database will take them."""
+"""A pass is in force here at once, and is stored and shared whenever the database will take them."""
 
 import asyncio
 import heapq
@@ -31,11 +31,11 @@ class Passes:
         self._expire_at = 0.0
         self._granted = asyncio.Event()
 
-    async def grant(self, holder: Pass, expires: float) -> bool:
-        """False if that client holds too many. Returns once the request that follows will be let through."""
-        if holder not in self._live and sum(key[:2] == holder[:2] for key in self._live) >= MAX_PASSES_EACH:
+    async def grant(self, granted: Pass, expires: float) -> bool:
+        """Returns once the next request will be let through, or False if that client holds too many."""
+        if granted not in self._live and sum(key[:2] == granted[:2] for key in self._live) >= MAX_PASSES_EACH:
             return False
-        await self._merge({holder: expires})
+        await self._merge({granted: expires})
         self._granted.set()
         if not self._database.is_sqlite:  # the next request may go to another replica
             await asyncio.sleep(_POLL_SECONDS * 1.5)

@@ -1,4 +1,4 @@
-"""Continue passes, kept until they expire so that they outlive a restart and reach every replica."""
+"""Passes are stored until they expire, so that they outlive a restart and reach every replica."""
 
 from collections.abc import Mapping
 

@@ -1,21 +1,26 @@
-"""Noticing that a file of the policy has been saved, and reading it once the save is over.
+"""Notices that a file of the policy has been saved, and reads it once the save is over.
 
 Files are polled through their links, which sees a rename, a rewrite and a swapped symlink alike, on any
 file system. Each settles and is read on its own, so that one which is slow holds up no other.
 """
 
 import asyncio
+import fcntl
 import logging
 import math
+import os
+import signal
 import time
 from collections.abc import Callable, Container, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from inotify_simple import INotify, flags
 
 from verdictd.base.errors import UserError
+from verdictd.base.files import open_regular
 from verdictd.lists.cache import TableCache
 from verdictd.lists.sources import digest_of, files_of
 from verdictd.policy.inputs import Reading, Signature, read_source, signature_of, size_of
@@ -39,23 +44,28 @@ _NOTICE_SECONDS = 10
 _LONGEST_LINE_BYTES = 2**16
 
 
-class _Writers:
+class Writers:
     """Linux tells of writes to local files. Elsewhere this knows nothing, and only time ends a save."""
 
     def __init__(self) -> None:
         self._folders: dict[int, Path] = {}
-        #: By real path: the latest event, if that was a write or the closing after one.
+        #: Each real path has its latest event, if that was a write or the closing after one.
         self._events: dict[Path, int] = {}
         self._inotify: INotify | None = None
         with suppress(OSError, AttributeError):
             self._inotify = INotify()
 
     def follow(self, sources: Iterable[Path]) -> None:
+        """Blocks. Starts listening for the writers of these files."""
         events = flags.MODIFY | flags.CLOSE_WRITE | flags.MOVED_TO | flags.MOVED_FROM | flags.DELETE
         for folder in {file.parent for source in sources for file in _real_files(source)}:
             with suppress(OSError):
                 if self._inotify:
                     self._folders[self._inotify.add_watch(folder, events)] = folder
+
+    def note_open(self, files: Iterable[Path]) -> None:
+        """These were opened before anyone listened. Their closing will be heard like any other."""
+        self._events |= dict.fromkeys(files, flags.MODIFY)
 
     def catch_up(self) -> None:
         for event in self._inotify.read(timeout=0) if self._inotify else ():
@@ -67,23 +77,23 @@ class _Writers:
                     self._events[folder / event.name] = event.mask
 
     def state_of(self, source: Path) -> tuple[bool, bool]:
-        """Whether it was written in place, and whether its writer still has it open."""
+        """Returns whether it was written in place, and whether its writer still has it open."""
         events = [self._events.get(file, 0) for file in _real_files(source)]
         return any(events), flags.MODIFY in events
 
 
 @dataclass
 class _Change:
-    """A file that differs from its latest reading."""
+    """This tracks a file that differs from its latest reading."""
 
     signature: Signature
     first: float
     last: float
-    #: The longest time that it stood closed before it grew again.
+    #: This is the longest that it stood closed before it grew again.
     pause: float = 0.0
     is_open: bool = False
     is_logged: bool = False
-    #: False once it is known that earlier lines have changed.
+    #: This is false once it is known that earlier lines have changed.
     may_be_appended: bool = True
     task: asyncio.Task[Reading | None] | None = None
 
@@ -99,19 +109,15 @@ class Watcher:
     def __init__(self, cache: TableCache, documents: Container[Path | None]) -> None:
         """`documents` are the YAML files. Every other file has one entry a line."""
         self._cache, self._documents = cache, documents
-        self._writers = _Writers()
+        self.writers = Writers()
         self._changes: dict[Path, _Change] = {}
         #: A table newer than this may belong to a reading that is not handed over yet.
         self.compiling_since = math.inf
 
-    def follow(self, sources: Iterable[Path]) -> None:
-        """Blocks. Starts listening for the writers of these files."""
-        self._writers.follow(sources)
-
     async def next_save(
         self, readings: Callable[[], Mapping[Path, Reading]], asked: asyncio.Event, is_due: Callable[[], bool]
     ) -> dict[Path, Reading]:
-        """The files that were saved. Also returns when `asked` is set, or a retry `is_due`."""
+        """Returns the files that were saved. Also returns when `asked` is set, or a retry `is_due`."""
         saved: dict[Path, Reading] = {}
         since = math.inf
         while True:
@@ -146,7 +152,7 @@ class Watcher:
             if change.task:
                 continue
             is_list = path not in self._documents
-            wait = _stillness(change, before, in_place=in_place, is_list=is_list, hurried=hurried)
+            wait = _seconds_to_wait(change, before, in_place=in_place, is_list=is_list, hurried=hurried)
             is_over = now - change.last >= wait
             has_grown = (
                 is_list
@@ -162,26 +168,26 @@ class Watcher:
                 log.warning("%s is still being written; its earlier version is in use meanwhile", path)
 
     def _changed(self, known: Mapping[Path, Reading]) -> dict[Path, tuple[Signature, bool, bool]]:
-        """Each with its signature, whether it was written in place, and whether it is still open."""
+        """Returns each with its signature, whether it was written in place, and whether it is still open."""
         signatures = {path: signature_of(path) for path in known}
-        self._writers.catch_up()
+        self.writers.catch_up()
         changed = {}
         for path, signature in signatures.items():
             if signature != (before := known[path].signature):
-                was_written, is_open = self._writers.state_of(path)
+                was_written, is_open = self.writers.state_of(path)
                 kept_inode = {file[0] for file in signature} & {file[0] for file in before}
                 changed[path] = signature, was_written or bool(kept_inode) or path.is_dir(), is_open
         return changed
 
     def _read_whole(self, path: Path, before: Reading, _: _Change, signature: Signature) -> Reading | None:
-        """None if it changed again meanwhile."""
+        """Returns None if it changed again meanwhile."""
         reading = read_source(path, signature, self._cache if before.is_compiled else None)
         return reading if signature_of(path) == signature else None
 
     def _read_appended(
         self, path: Path, before: Reading, change: _Change, signature: Signature
     ) -> Reading | None:
-        """The whole lines so far, if all that was there before is untouched. Then nothing can be missing."""
+        """Returns the whole lines so far, if all the earlier ones are untouched, so none can be missing."""
         [(inode, size, *times)], old_size = signature, size_of(before.signature)
         with suppress(OSError, UserError):
             change.may_be_appended = False
@@ -200,7 +206,7 @@ class Watcher:
         return None
 
 
-def being_written(sources: Iterable[Path]) -> list[Path]:
+def still_changing(sources: Iterable[Path]) -> list[Path]:
     """Blocks for a moment if one was written just now, to see whether that goes on."""
     signatures = {source: signature_of(source) for source in sources}
     ages = [time.time() - file[2] / 1e9 for signature in signatures.values() for file in signature]
@@ -208,8 +214,33 @@ def being_written(sources: Iterable[Path]) -> list[Path]:
     return [source for source, before in signatures.items() if signature_of(source) != before]
 
 
-def _stillness(change: _Change, before: Reading, *, in_place: bool, is_list: bool, hurried: bool) -> float:
-    """How long the file must stand still for its save to count as over."""
+def open_files(source: Path) -> list[Path]:
+    """Returns those of its files that were written lately, and that a writer seems to have open still."""
+    found = []
+    for path in _real_files(source):
+        with suppress(OSError), open_regular(path) as file:
+            if time.time() - path.stat().st_mtime < _OPEN_SECONDS and _has_writer(file):
+                found.append(path)
+    return found
+
+
+def _has_writer(file: IO[bytes]) -> bool:
+    """Linux refuses a read lease while there is a writer, but only the file's owner may ask for one."""
+    try:
+        fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # or a writer who came just now would end us
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+    except BlockingIOError:
+        return True
+    except (OSError, AttributeError):  # an empty file, or one that ends within a line, is the next best sign
+        file.seek(max(0, file.seek(0, os.SEEK_END) - 1))
+        return file.read(1) != b"\n"
+    return False
+
+
+def _seconds_to_wait(
+    change: _Change, before: Reading, *, in_place: bool, is_list: bool, hurried: bool
+) -> float:
+    """Returns how long the file must stand still for its save to count as over."""
     size, old_size = size_of(change.signature), size_of(before.signature)
     if change.is_open:
         return _OPEN_SECONDS

@@ -1,4 +1,4 @@
-"""The secrets that a daemon checks against, kept at hand so that they work while the database is down."""
+"""Keeps the tokens and the signing key at hand, so that they work while the database is down."""
 
 import secrets
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""Bearer tokens: the daemon's own, in the state folder, and named ones, of which only digests are kept."""
+"""The daemon's own token is in the state folder. Named ones are in the database, as digests alone."""
 
 import hashlib
 import os
@@ -58,7 +58,7 @@ def digest_of(token: str) -> str:
 
 
 def own_token(state: StateFolder) -> str:
-    """VERDICTD_TOKEN, or else the state folder's, which is made if there is none."""
+    """Returns VERDICTD_TOKEN, or else the state folder's, which is made if there is none."""
     if token := os.environ.get("VERDICTD_TOKEN", "").strip():
         return token
     return (state.token.exists() and state.token.read_text().strip()) or renew_own_token(state)
@@ -74,18 +74,18 @@ def renew_own_token(state: StateFolder) -> str:
 
 
 def named_holders(connection: sa.Connection) -> dict[str, Holder]:
-    """By the digest of each token."""
+    """Returns them by the digest of each token."""
     return {row.digest: Holder(row.name, row.role) for row in connection.execute(tokens.select())}
 
 
 def list_tokens(connection: sa.Connection) -> list[tuple[str, str, float]]:
-    """Each one's name and role, and when it was made or last rotated."""
+    """Returns each one's name and role, and when it was made or last rotated."""
     query = sa.select(tokens.c.name, tokens.c.role, tokens.c.created_at).order_by(tokens.c.name)
     return [(name, role, at) for name, role, at in connection.execute(query)]
 
 
 def create_token(database: Database, name: str, role: str, actor: str) -> str:
-    """The token, which can't be had again."""
+    """Returns the token, which can't be had again."""
     name, role, token = name.lower(), role.lower(), new_token()
     if role not in ROLES:
         raise UserError(f"{role!r} is no role; choose from {', '.join(ROLES)}")
@@ -104,7 +104,7 @@ def create_token(database: Database, name: str, role: str, actor: str) -> str:
 
 
 def rotate_token(database: Database, name: str, actor: str) -> str:
-    """A new token, with the name and role of the old."""
+    """Returns a new token, with the name and role of the old."""
     token = new_token()
     update = tokens.update().values(digest=digest_of(token), created_at=time.time())
     _change(database, update, name.lower(), actor, "Rotated")
