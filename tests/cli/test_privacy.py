@@ -57,5 +57,5 @@ def test_export_and_erase(serve, tmp_path):
 
 def test_a_wrong_state_folder_does_not_read_as_an_empty_log(tmp_path):
     done = verdictd("log", "erase", "--client", "192.0.2.1", "--state", tmp_path / "typo")
-    assert (done.returncode, "there is no database in" in done.stderr) == (1, True)
+    assert (done.returncode, "holds no database" in done.stderr) == (1, True)
     assert not (tmp_path / "typo").exists()
