@@ -8,7 +8,7 @@ from pathlib import Path
 from tests.support.console import Operator
 from tests.support.daemon import RunningDaemon
 from verdictd.base.state_folder import StateFolder
-from verdictd.base.vocabulary import CATEGORIES
+from verdictd.base.vocabulary import STANDARD_CATEGORIES
 from verdictd.engine.decisions import Served
 from verdictd.features.log.table import append_rows
 from verdictd.quality.maths.labels import Label
@@ -38,9 +38,13 @@ def label(number: int, start: float, dice: random.Random) -> Label:
     at, score = start + SECONDS * number / LABELS, dice.random()
     scores = 0, 0, score, 0
     if score < 0.85:
-        served = Served(at, "ALLOW", None, "model", None, "m", scores, CATEGORIES, CATEGORIES)
+        served = Served(
+            at, "ALLOW", None, "model", None, "m", scores, STANDARD_CATEGORIES, STANDARD_CATEGORIES
+        )
     else:
-        served = Served(at, "BLOCK", "adult", "model", None, "m", scores, CATEGORIES, CATEGORIES)
+        served = Served(
+            at, "BLOCK", "adult", "model", None, "m", scores, STANDARD_CATEGORIES, STANDARD_CATEGORIES
+        )
     return Label(
         f"https://site-{number}.example/", "adult" if dice.random() < score else "benign", at, served
     )

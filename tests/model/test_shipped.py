@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.model_slices import headline, popular_slices, read, verdicts
 from tests.support.needs import outside_data
-from verdictd.base.vocabulary import CATEGORIES, DEFAULT_BLOCK, DEFAULT_WARN
+from verdictd.base.vocabulary import DEFAULT_BLOCK, DEFAULT_WARN, STANDARD_CATEGORIES
 from verdictd.model.artefact import SHIPPED, load_model
 from verdictd.urls.canonical import parse_url
 
@@ -13,7 +13,7 @@ MODEL = load_model(SHIPPED)
 
 
 def scores(url):
-    return dict(zip(CATEGORIES, MODEL.score([parse_url(url)])[0], strict=True))
+    return dict(zip(STANDARD_CATEGORIES, MODEL.score([parse_url(url)])[0], strict=True))
 
 
 def test_the_weights_fit_their_budget():

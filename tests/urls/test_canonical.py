@@ -1,4 +1,5 @@
 from contextlib import suppress
+from urllib.parse import quote
 
 import pytest
 from hypothesis import given
@@ -125,3 +126,10 @@ def test_path_parameters_are_judged_but_not_kept(path, kept):
     url = parse_url(f"https://a.example{path}")
     assert url.redacted == f"https://a.example{kept}"
     assert ("s3cret" in url.path.lower()) == (path != kept)
+
+
+def test_a_kept_url_escapes_exactly_what_a_path_cannot_hold():
+    url = parse_url("a.example")
+    for character in map(chr, range(0x200)):
+        escaped = quote(f"/a{character}b", safe="/:@!$&'()*+,;=")
+        assert url._replace(path=f"/a{character}b").redacted == f"http://a.example{escaped}"

@@ -13,9 +13,6 @@ MODES: tuple[Mode, ...] = ("enforce", "monitor-model", "monitor")
 
 #: The shipped model scores these, in this order, and so did every model of the first format.
 STANDARD_CATEGORIES = ("phishing", "malware", "adult", "gambling")
-CATEGORIES = STANDARD_CATEGORIES
-CLASSES = ("benign", *CATEGORIES)
-LABELS = (*CLASSES, "unsure")
 
 DEFAULT_BLOCK = 0.85
 DEFAULT_WARN = 0.60

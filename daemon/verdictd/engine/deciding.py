@@ -126,9 +126,8 @@ def _judge(
             if ruling.verdict == "WARN" and _has_pass(snapshot, request, url, profile, scores, now):
                 ruling = ruling._replace(reason="continued")
         verdict = "ALLOW" if ruling.verdict == "ALLOW" else _served(request, ruling, profile, scores)
-        decisions.append(
-            _new_decision((request, url, verdict, ruling, None if local else scores, profile, None))
-        )
+        scores = None if local else scores
+        decisions.append(_new_decision((request, url, verdict, ruling, scores, profile, None)))
     return decisions
 
 

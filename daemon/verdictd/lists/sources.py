@@ -118,9 +118,8 @@ class SourceReader:
                 name = printable(posixpath.normpath(item.name))
                 if item.issym() or item.islnk():
                     base = posixpath.dirname(name) if item.issym() else ""
-                    yield SourceFile(
-                        name, None, posixpath.normpath(posixpath.join(base, printable(item.linkname)))
-                    )
+                    target = posixpath.normpath(posixpath.join(base, printable(item.linkname)))
+                    yield SourceFile(name, None, target)
                 elif _is_list(posixpath.basename(name)) and (content := archive.extractfile(item)):
                     yield SourceFile(name, blocks_of(self._chunks(content)))
         for _ in self._chunks(file):  # gzip's checksum comes last

@@ -125,9 +125,8 @@ class _Reader:
     def _count(self, event: Any, values: int) -> None:
         self._values += values
         if self._values > _MAX_VALUES:
-            raise self._error(
-                event, f"more than the limit of {_MAX_VALUES:,} values once aliases are expanded"
-            )
+            cause = f"more than the limit of {_MAX_VALUES:,} values once aliases are expanded"
+            raise self._error(event, cause)
 
     def _sequence(self, location: Location) -> list[Any]:
         items: list[Any] = []

@@ -35,6 +35,8 @@ _SCHEME = re.compile(r"([a-z][a-z0-9+.-]*(?=://)|[a-z][a-z0-9+-]*(?=:(?!\d+(?:[/
 _SECRETS_WITHIN = re.compile(r"(?<=:/)[^/?]*@|\?.*", re.S)
 #: This finds `;jsessionid=...` and its like, and the segment in which ASP.NET keeps a session: `/(S(...))`.
 _PATH_PARAMETERS = re.compile(r";[^/;=]*=[^/]*|(?<=/)\((?:[A-Z]\([^/()]*\))+\)(?![^/;])")
+_SAFE_IN_PATH = "/:@!$&'()*+,;="
+_NEEDS_ESCAPING = re.compile(rf"[^\w.~{_SAFE_IN_PATH}-]", re.A)
 _AUTHORITY = re.compile(r"[/\\]*(?:[^/\\?#]*@)?([^/\\?#]*)")
 # DNS stops at 253 bytes, and the cost of Punycode grows with the square of a label's length.
 _MAX_HOST_CHARACTERS = 2048
@@ -85,7 +87,8 @@ class Url(NamedTuple):
         """Returns the form that may be kept: no credentials, path parameters, query or fragment."""
         scheme = self.likely_scheme
         port = "" if self.port == _DEFAULT_PORTS.get(scheme) else f":{self.port}"
-        path = quote(self.kept_path, safe="/:@!$&'()*+,;=", errors="surrogateescape") if self.path else ""
+        if _NEEDS_ESCAPING.search(path := self.kept_path):  # `quote` is slow even with nothing to do
+            path = quote(path, safe=_SAFE_IN_PATH, errors="surrogateescape")
         return f"{scheme}://{self.host}{port}{path or '/'}"
 
 
