@@ -37,15 +37,15 @@ class Dataset:
     urls: list[Url]
     #: "benign" comes first. A class may have no rows.
     classes: tuple[str, ...]
-    #: Each row's class, as an index into `classes`.
+    #: Each row's label is an index into `classes`.
     labels: NDArray[np.int8]
-    #: The registrable domain. Rows of one site are not independent, so no split may part them.
+    #: A site is a registrable domain. Rows of one site are not independent, so no split may part them.
     sites: list[str]
-    #: Which list a row came from.
+    #: A source names the list that a row came from.
     sources: list[str]
-    #: The site's place in a popularity list; 0 for none.
+    #: A rank is the site's place in a popularity list, or 0.
     ranks: NDArray[np.int32]
-    #: When each row was labelled, in Unix seconds. None unless that was asked for.
+    #: The rows were labelled at these Unix times, which are read only when asked for.
     times: NDArray[np.float64] | None = None
 
     @classmethod

@@ -96,7 +96,7 @@ class Mistake:
     url: str
     label: str
     verdict: str
-    #: The category with the highest score.
+    #: This category has the highest score.
     category: str
     score: float
     source: str
@@ -113,7 +113,7 @@ class Evaluation:
     thresholds: dict[str, dict[Level, float]]
     harm_share: float
     levels: dict[Level, Figures]
-    #: Each category's own score against all other labels; for `any`, the highest score against benign.
+    #: A category's score is set against all other labels; `any` sets the highest score against benign.
     curves: dict[str, CurvePoints]
     calibration: Calibration
     latency: Latency

@@ -34,9 +34,9 @@ _SHORTEST_ID = 16
 
 
 class _Chunk(NamedTuple):
-    #: Where each label stands in the file.
+    #: The labels stand on these lines of the file.
     lines: list[int]
-    #: A JSON list.
+    #: This is a JSON list.
     body: bytes
 
 

@@ -15,7 +15,7 @@ from verdictd.quality.maths.confusion import ANY, Confusion, members, ratio
 from verdictd.quality.maths.intervals import Estimate, binomial_interval
 
 Mask = NDArray[np.bool_]
-#: A small number for each row's site.
+#: Each row's site has a small number.
 Sites = NDArray[np.intp]
 Labels = NDArray[np.int8]
 
@@ -47,7 +47,7 @@ class ClassFigures:
     recall: Estimate
     f1: Estimate
     false_positive_rate: Estimate
-    #: The share of its rows that are refused under any category.
+    #: This share of its rows is refused under any category.
     caught: Estimate
 
     @classmethod
@@ -71,10 +71,10 @@ class Figures:
     always_benign_accuracy: float
     macro_f1: float
     weighted_f1: float
-    #: Over the harmful classes that have rows, counting a refusal under any category.
+    #: The mean is over the harmful classes that have rows, and counts a refusal under any category.
     mean_recall: float
     mean_strict_recall: float
-    #: Of the sites with benign rows, the share with any of those refused.
+    #: This share of the sites with benign rows has any of those refused.
     good_sites_refused: Estimate
     precision_at_harm_share: Estimate
     #: Each class of the data has an entry, and so has `any`.
@@ -138,7 +138,7 @@ class Bin:
 class Calibration:
     """This says whether a probability of harm means what it says."""
 
-    #: The mean gap between predicted and observed, over ten bins of equal width, weighted by their rows.
+    #: This is the mean gap between predicted and observed, over ten equal bins weighted by their rows.
     expected_error: float
     probability: Errors
     #: A score is stretched so that thresholds keep their meaning, so it fits worse than the probability.

@@ -31,7 +31,7 @@ class Check:
     name: str
     active: float
     candidate: float
-    #: The worst value that passes: a floor for a `ratio`, a ceiling for the others.
+    #: This is the worst value that passes: a floor for a `ratio`, a ceiling for the others.
     limit: float
     unit: Literal["ratio", "share", "microseconds"]
 

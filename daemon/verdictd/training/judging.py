@@ -38,11 +38,11 @@ class Judged:
     snapshot: Snapshot
     profile: Profile
     data: Dataset
-    #: Indices into `VERDICTS`.
+    #: These index `VERDICTS`.
     verdicts: NDArray[np.int8]
-    #: Indices into the data's classes: the decision's category, or benign.
+    #: These index the data's classes, and give the decision's category or benign.
     categories: NDArray[np.int8]
-    #: A column for each of the model's categories.
+    #: Each of the model's categories has a column.
     scores: NDArray[np.float64]
 
     def predicted(self, level: Level) -> NDArray[np.int8]:

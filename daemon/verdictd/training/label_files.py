@@ -29,7 +29,7 @@ STANDARD_LABELS = ("benign", *STANDARD_CATEGORIES, "unsure")
 _CATEGORY_NAME = re.compile(r"(?!any$)[^\W\d_][\w -]{0,63}")
 #: Other people's data sets say these for "benign". As a category, they would have good sites blocked.
 _OTHER_WORDS_FOR_BENIGN = ("good", "safe", "clean", "legit", "legitimate", "normal", "allow", "allowed", "ok")
-#: Each field, with the headings that stand for it. Where a file has several of them, the first counts.
+#: These headings stand for each field. Where a file has several of them, the first counts.
 _HEADINGS = {
     "url": ("url", "urls", "uri", "link", "website", "domain", "host", "hostname", "address", "site"),
     "label": ("label", "labels", "class", "category", "type"),
@@ -43,14 +43,14 @@ _SEPARATORS = "\t,;|"
 _MAX_LINES_ABOVE_HEADER = 50
 _MAX_LINE = 2**20
 
-#: A line number, and a cell for each of `_HEADINGS`.
+#: A record is a line number, and a cell for each of `_HEADINGS`.
 _Records = Iterator[tuple[int, Sequence[str]]]
 
 
 class Row(NamedTuple):
     line: int
     url: Url
-    #: The URL as it was written.
+    #: This is the URL as it was written.
     text: str
     #: This is in lower case.
     label: str

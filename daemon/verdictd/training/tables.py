@@ -20,7 +20,7 @@ class TextTable(NamedTuple):
     headings: Sequence[str]
     #: A cell's second line, if it has one, is its 95% interval.
     rows: list[list[str]]
-    #: `<` for each of the first columns that hold text.
+    #: This has a `<` for each of the first columns that hold text.
     align: str = "<"
 
 

@@ -19,7 +19,7 @@ from verdictd.training.judging import Level
 Floats = NDArray[np.float64]
 
 GRID = np.arange(1, 10_001) / 10_000
-#: The fewest sites, of a category and benign, from which a cost is estimated.
+#: A cost is estimated only from this many sites on, both of the category and benign.
 _MIN_SITES_FOR_COST = 30
 _MAX_PASSES = 10
 _RISK = 0.05
@@ -36,13 +36,13 @@ class Finding(NamedTuple):
 class Sample:
     #: "benign" comes first, then the model's categories.
     classes: tuple[str, ...]
-    #: Indices into `classes`.
+    #: These index `classes`.
     labels: NDArray[np.int8]
-    #: A column for each category.
+    #: Each category has a column.
     scores: Floats
-    #: A small number for each row's site.
+    #: Each row's site has a small number.
     sites: NDArray[np.intp]
-    #: How many rows a benign one stands for.
+    #: A benign row stands for this many.
     benign_weight: float = 1.0
 
     def site_count(self, name: str) -> int:
@@ -58,13 +58,13 @@ class Sweep:
 
     sample: Sample
     category: str
-    #: Refused under this category: rows of its own class, of other harmful classes, and benign.
+    #: This category refuses these: rows of its own class, of other harmful classes, and benign.
     own: Floats
     other: Floats
     benign: Floats
-    #: Rows of its class refused under any category.
+    #: These rows of its class are refused under any category.
     caught: Floats
-    #: Refused by no other category: harmful rows, and benign.
+    #: No other category refuses these: harmful rows, and benign.
     gained: Floats
     lost: Floats
 

@@ -47,10 +47,10 @@ class ModelService:
         self._adopted = False
         self._active: _Loaded
         self._shadow: _Loaded | None = None
-        #: Versions and digests that could not be loaded, each with when to try it again.
+        #: These versions and digests could not be loaded. Each has the time of its next try.
         self._refused: dict[tuple[str, str | None], float] = {}
         self._trouble = ""
-        #: The version of a newer shipped model that the operator's choice keeps from serving.
+        #: The operator's choice keeps this newer shipped version from serving.
         self.waiting: str | None = None
         #: The registered models have these. A policy may name them, as after a rollback.
         self.former_categories: set[str] = set()
