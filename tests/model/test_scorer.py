@@ -4,9 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from verdictd.model.artefact import SHIPPED, load_model
-from verdictd.model.grams import SERVED, grams
 from verdictd.model.network import ZERO, embed
-from verdictd.model.parts import cut
+from verdictd.model.parts import SERVED, cut, grams
 from verdictd.model.scorer import event_odds
 from verdictd.urls.canonical import parse_url
 

@@ -1,1 +1,1 @@
-"""The scoring model: features, scorer, file format and the shipped weights. Needs numpy alone."""
+"""This part scores URLs with a trained model, and holds the shipped one. It needs numpy alone."""

@@ -22,7 +22,7 @@ from verdictd.model.network import LAST_KEY, Weights
 from verdictd.model.scorer import Model, ModelInfo
 
 SHIPPED = Path(__file__).with_name("shipped.safetensors")
-#: A change to the tensors, or to how `parts` and `grams` read a URL, needs a new number.
+#: A change to the tensors, or to how `parts` reads a URL, needs a new number.
 FORMAT = 2
 
 _KEY = "verdictd"

@@ -1,4 +1,4 @@
-"""The weights, and the arithmetic from a URL's parts to log-odds.
+"""This module holds the weights, and the arithmetic from a URL's parts to log-odds.
 
 Each part's n-gram embeddings are summed. The three sums and the suffix go through one hidden layer, which
 gives each category's log-odds against benign. A site that training knew adds a term of its own.
@@ -11,17 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from verdictd.model.grams import SERVED, Kinds, grams
-from verdictd.model.parts import Parts
+from verdictd.model.parts import SERVED, GramKinds, Parts, grams
 
 Floats = NDArray[np.float32]
 
 #: An embedding is stored as ZERO plus a whole number of steps, at most ZERO either way. The sum over
 #: the longest part then fits 16 bits.
 ZERO = 63
-#: Above or equal to every key, so a search always lands on an entry.
+#: No key is above this one, so a search always lands on an entry.
 LAST_KEY = np.uint64(2**64 - 1)
-# URLs a step: past this the embeddings in hand no longer fit the processor's cache.
+# With more URLs in a step, the embeddings in hand no longer fit the processor's cache.
 _STRIDE = 256
 
 
@@ -30,13 +29,13 @@ class Weights(NamedTuple):
     table: NDArray[np.uint8]
     #: Each row's summed squared gradients, on a log scale. Further training moves a well-trained row less.
     gradient_sums: NDArray[np.uint8]
-    #: The size of each column's step, which `hidden` has in it already. For further training too.
+    #: The size of each column's step, which `hidden` has in it already. Further training needs it.
     step: Floats
     #: For name, sub-domain and path: embedding by hidden unit.
     hidden: Floats
     #: Suffix row by hidden unit.
     suffix: Floats
-    #: Hidden unit by category. No unit that reads the path feeds adult or gambling.
+    #: Hidden unit by category. Units that read the path feed only phishing and malware.
     output: Floats
     #: Sorted hashes of the sites that have a term. At 64 bits an unseen site doesn't meet one by chance.
     site_keys: NDArray[np.uint64]
@@ -52,8 +51,8 @@ def keys_of(sites: Sequence[str]) -> NDArray[np.uint64]:
     return np.fromiter(map(xxh3_64_intdigest, map(str.encode, sites)), np.uint64, len(sites))
 
 
-def embed(weights: Weights, parts: Parts, kinds: Kinds = SERVED) -> Floats:
-    """Summed embeddings, by part, URL and column."""
+def embed(weights: Weights, parts: Parts, kinds: GramKinds = SERVED) -> Floats:
+    """Returns the summed embeddings, by part, URL and column."""
     table = weights.table
     rows, starts = grams(parts, len(table), kinds)
     by_position = np.add.reduce(table.take(rows, 0), 0, np.uint16)
@@ -63,8 +62,8 @@ def embed(weights: Weights, parts: Parts, kinds: Kinds = SERVED) -> Floats:
     return signed.astype(np.float32).reshape(3, -1, table.shape[1])
 
 
-def judge(weights: Weights, embedded: Floats, suffixes: Sequence[int]) -> Floats:
-    """Log-odds from the text alone."""
+def text_log_odds(weights: Weights, embedded: Floats, suffixes: Sequence[int]) -> Floats:
+    """Leaves out the terms of known sites."""
     hidden = np.add.reduce(embedded @ weights.hidden)
     hidden += weights.suffix.take(suffixes, 0)
     odds: Floats = np.maximum(hidden, 0, out=hidden) @ weights.output
@@ -78,12 +77,14 @@ def site_terms(weights: Weights, sites: Sequence[str]) -> Floats:
     return terms
 
 
-def log_odds(weights: Weights, parts: Parts, kinds: Kinds = SERVED) -> Floats:
-    """Of each category against benign, by URL."""
+def log_odds(weights: Weights, parts: Parts, kinds: GramKinds = SERVED) -> Floats:
+    """Returns each category's log-odds against benign, by URL."""
     count = len(parts.names)
     if count > _STRIDE:
         steps = (Parts._make(part[at : at + _STRIDE] for part in parts) for at in range(0, count, _STRIDE))
         return np.concatenate([log_odds(weights, step, kinds) for step in steps])
     if not count:
         return np.empty((0, weights.output.shape[1]), np.float32)
-    return judge(weights, embed(weights, parts, kinds), parts.suffixes) + site_terms(weights, parts.sites)
+    return text_log_odds(weights, embed(weights, parts, kinds), parts.suffixes) + site_terms(
+        weights, parts.sites
+    )

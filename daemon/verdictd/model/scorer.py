@@ -1,4 +1,4 @@
-"""A trained model: URLs in; probabilities, scores and reasons out. It reads host and path, nothing else."""
+"""A model turns URLs into probabilities, scores and reasons. It reads host and path, and nothing else."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64
 
-from verdictd.model.network import Floats, Weights, embed, judge, log_odds, site_terms
+from verdictd.model.network import Floats, Weights, embed, log_odds, site_terms, text_log_odds
 from verdictd.model.parts import NO_SITE, UNKNOWN_SUFFIX, cut
 from verdictd.urls.canonical import Url
 
@@ -48,14 +48,14 @@ class Model:
 
     @cached_property
     def version(self) -> str:
-        """The same for the same weights, whenever they were trained."""
+        """The same weights have the same version, whenever they were trained."""
         digest = xxh3_64(json.dumps(self.suffixes, sort_keys=True).encode())
         for tensor in self.weights:
             digest.update(np.ascontiguousarray(tensor).data)
         return digest.hexdigest()[:12]
 
     def probabilities(self, urls: Sequence[Url]) -> NDArray[np.float64]:
-        """By URL and category.
+        """Returns them by URL and category.
 
         The leading category's column holds the probability that the URL is harmful, of whatever kind, so
         doubt between two kinds of harm lets nothing through. Each other column holds the probability of its
@@ -65,19 +65,19 @@ class Model:
         return odds / (1 + odds)
 
     def score(self, urls: Sequence[Url]) -> NDArray[np.float64]:
-        """The probabilities, each on a rising curve that gives the default thresholds their error rates."""
+        """Puts each probability on a rising curve that gives the default thresholds their error rates."""
         scale = self.weights.scale
         scores: NDArray[np.float64] = 1 / (FLOOR + scale[0] * self._odds(urls) ** scale[1])
         return scores
 
     def explain(self, url: Url, category: str) -> list[Influence]:
-        """What leaving out each part of the URL would change, largest first."""
+        """Returns what leaving out each part of the URL would change, largest first."""
         parts, column = cut([url], self.suffixes), self.categories.index(category)
         embedded = embed(self.weights, parts).repeat(5, 1)
         blank = embed(self.weights, parts._replace(names=[""], subs=[""], paths=[""]))
         embedded[range(3), range(3)] = blank[:, 0]
         suffixes = [*parts.suffixes * 3, UNKNOWN_SUFFIX, *parts.suffixes]
-        *without, whole = judge(self.weights, embedded, suffixes)[:, column].tolist()
+        *without, whole = text_log_odds(self.weights, embedded, suffixes)[:, column].tolist()
         name, site = parts.names[0], parts.sites[0]
         texts = {"name": "" if url.address else name, "sub-domain": parts.subs[0], "path": parts.paths[0]}
         texts["suffix"] = site[site.find(".") :]
@@ -95,7 +95,7 @@ class Model:
 
 
 def event_odds(logits: Floats, tilt: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The odds of each column's event, from each category's log-odds against benign."""
+    """Returns the odds of each column's event, from each category's log-odds against benign."""
     wide = logits.astype(np.float64)
     same, different = _category_pairs(len(tilt))
     leads = same.take((wide + tilt).argmax(1), 0)

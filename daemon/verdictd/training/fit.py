@@ -1,4 +1,4 @@
-"""Fitting a model to labelled URLs, from nothing or from another model. The steps are in `fitting`."""
+"""This module fits a model to labelled URLs, from nothing or from another model."""
 
 from datetime import UTC, datetime
 
@@ -10,15 +10,14 @@ from verdictd.model.network import Weights, log_odds
 from verdictd.model.parts import cut
 from verdictd.model.scorer import Model, ModelInfo
 from verdictd.training.dataset import Dataset
-from verdictd.training.fitting.descent import Descent, label_loss
+from verdictd.training.fitting.descent import Descent, Trainable, label_loss
 from verdictd.training.fitting.examples import real_sites
-from verdictd.training.fitting.from_scratch import Course, Progress
+from verdictd.training.fitting.from_scratch import Progress, Trainer
 from verdictd.training.fitting.known_sites import with_known_sites
 from verdictd.training.fitting.mixing import BENIGN, Rows, chances, drawn
 from verdictd.training.fitting.new_categories import with_new_categories
 from verdictd.training.fitting.scaling import best_line, calibrated, scaled
 from verdictd.training.fitting.suffixes import choose_suffixes
-from verdictd.training.fitting.trainable import Trainable
 
 #: A further label becomes a category once this many training sites have it.
 MIN_SITES_FOR_A_CATEGORY = 100
@@ -69,7 +68,7 @@ def _new(
     if counts[BENIGN] in (0, len(train)):
         raise UserError("training from scratch needs both benign and harmful labels")
     suffixes = choose_suffixes(train)
-    weights = Course(train, cut(train.urls, suffixes.rows), suffixes, random).fit(progress)
+    weights = Trainer(train, cut(train.urls, suffixes.rows), suffixes, random).fit(progress)
     progress("Calibrating", 0)
     held_out = cut(validation.urls, suffixes.rows)
     weights = calibrated(weights, held_out, validation.labels)
@@ -96,7 +95,7 @@ def _nudged(base: Weights, rows: Rows, random: np.random.Generator, progress: Pr
     # How common each class is among these labels says nothing about a URL, so it is taken out of the errors.
     _, shifts = best_line(log_odds(base, rows.parts()), rows.labels, slope=False)
     loss = label_loss(rows.labels, costs, shifts - np.log(costs[0]))
-    network = Trainable.thawed(base)
+    network = Trainable.from_weights(base)
     for done in Descent(network, table_only=True).run(rows, loss, 0, 1):
         progress("Fitting", done)
-    return network.refrozen(base, random)
+    return network.into_weights(base, random)

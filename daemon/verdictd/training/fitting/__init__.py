@@ -1,1 +1,1 @@
-"""The steps of `training.fit`, one a module."""
+"""Each module here holds one step of `training.fit`."""

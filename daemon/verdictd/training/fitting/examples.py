@@ -1,4 +1,4 @@
-"""URLs for the places where public lists are thin, made from `examples.toml`.
+"""This module makes up URLs from `examples.toml`, for the places where public lists are thin.
 
 They are model-labelled: they are trained on, and count in no figure.
 """
@@ -23,7 +23,7 @@ _ROWS_FOR_REAL_SITES = 100_000
 
 
 def written() -> dict[str, list[str]]:
-    """Each list of the file, by name."""
+    """Returns each list of the file, by name."""
     lists = tomllib.loads(files(__package__).joinpath("examples.toml").read_text("utf-8"))
     return {name: text.split() for name, text in lists.items()}
 

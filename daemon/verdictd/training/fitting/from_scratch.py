@@ -1,4 +1,4 @@
-"""Fitting the network with no model to start from.
+"""This module fits the network with no model to start from.
 
 A second pass over a large corpus only learns its names by heart. So several large networks, each reading
 other n-grams, make one pass each, and the network that is served then learns their mean opinion.
@@ -8,16 +8,14 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from verdictd.model.grams import Kinds
 from verdictd.model.network import Floats, Weights, log_odds
-from verdictd.model.parts import Parts, cut
+from verdictd.model.parts import GramKinds, Parts, cut
 from verdictd.training.dataset import Dataset
 from verdictd.training.fitting import mixing
-from verdictd.training.fitting.descent import BATCH, Descent, label_loss, teacher_loss
+from verdictd.training.fitting.descent import BATCH, Descent, Trainable, label_loss, teacher_loss
 from verdictd.training.fitting.examples import made_up_sites
 from verdictd.training.fitting.mixing import Rows
 from verdictd.training.fitting.suffixes import Suffixes
-from verdictd.training.fitting.trainable import Trainable
 
 Progress = Callable[[str, float], None]
 
@@ -38,8 +36,8 @@ _PUSH = 0.12
 _BENIGN_COST, _LARGEST_COST = 5, 3
 
 
-class Course:
-    """Deals out passes over a training set, each mixed anew."""
+class Trainer:
+    """A trainer draws passes over a training set, each mixed anew, and fits networks to them."""
 
     def __init__(self, train: Dataset, parts: Parts, suffixes: Suffixes, random: np.random.Generator) -> None:
         self._rows, self._chances = Rows.of(parts, train.labels), mixing.chances(train, parts)
@@ -63,37 +61,37 @@ class Course:
         descent = Descent(network, push=_PUSH)
         passes = int(np.clip(_LEAST_STEPS * BATCH / self._chances.sum(), 1, _MOST_PASSES))
         for number in range(passes):
-            rows = self._deal()
+            rows = self._draw_pass()
             for done in descent.run(rows, label_loss(rows.labels, self._costs), number, passes):
                 progress("Fitting", done)
-        return network.frozen()
+        return network.to_weights()
 
-    def _teachers(self, progress: Progress) -> Iterator[tuple[Weights, Kinds]]:
-        for number, kinds in enumerate(map(Kinds.of, _TEACHERS)):
-            network, rows = self._fresh(4 * self._table_rows, _TEACHER_UNITS), self._deal()
+    def _teachers(self, progress: Progress) -> Iterator[tuple[Weights, GramKinds]]:
+        for number, kinds in enumerate(map(GramKinds.of, _TEACHERS)):
+            network, rows = self._fresh(4 * self._table_rows, _TEACHER_UNITS), self._draw_pass()
             for done in Descent(network, kinds, push=_PUSH).run(
                 rows, label_loss(rows.labels, self._costs), 0, 1
             ):
                 progress("Fitting teachers", (number + done) / len(_TEACHERS))
-            yield network.frozen(), kinds
+            yield network.to_weights(), kinds
 
-    def _learn_from(self, teachers: list[tuple[Weights, Kinds]], progress: Progress) -> Weights:
+    def _learn_from(self, teachers: list[tuple[Weights, GramKinds]], progress: Progress) -> Weights:
         network = self._fresh(self._table_rows, _UNITS)
         descent = Descent(network)
         for number in range(_STUDENT_PASSES):
-            rows = self._deal()
+            rows = self._draw_pass()
             parts = rows.parts()
             taught: Floats = np.mean([log_odds(weights, parts, kinds) for weights, kinds in teachers], 0)
             for done in descent.run(rows, teacher_loss(taught), number, _STUDENT_PASSES):
                 progress("Distilling", done)
-        return network.frozen()
+        return network.to_weights()
 
     def _fresh(self, table_rows: int, units: int) -> Trainable:
         return Trainable.fresh(
             table_rows, units, len(self._suffixes.names), len(self._costs) - 1, self._random
         )
 
-    def _deal(self) -> Rows:
+    def _draw_pass(self) -> Rows:
         random = self._random
         rows = self._rows.take(mixing.drawn(self._chances, random))
         made_up = made_up_sites(len(self._chances), random)

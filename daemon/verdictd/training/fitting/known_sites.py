@@ -1,4 +1,4 @@
-"""A term for each site whose labels say more than its name does.
+"""This module gives a term to each site whose labels say more than its name does.
 
 The network's probabilities are the prior. A site's labels are evidence, whose weight is added to the
 probability of their class; the term is what that does to the log-odds. A famous site's label weighs enough
@@ -43,7 +43,7 @@ def with_known_sites(weights: Weights, data: Dataset, parts: Parts, *, operators
 def _evidence(
     data: Dataset, beliefs: NDArray[np.float64], belief: NDArray[np.float64], operators: bool
 ) -> NDArray[np.float64]:
-    """By row; NaN where the row earns no term."""
+    """Returns the weight of each row's label, or NaN where it earns no term."""
     good, ranked = data.labels == BENIGN, data.ranks > 0
     # Popularity lists hold casinos and pornography too. Below the top, believe the name.
     suspect = merely_popular(data) & (beliefs[:, ADULT:].max(1) > np.log(0.9))

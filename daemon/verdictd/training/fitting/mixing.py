@@ -1,4 +1,4 @@
-"""Which rows a pass of training sees, and in what guise.
+"""This module chooses the rows that a pass of training sees, and swaps some of their parts.
 
 Public lists differ in ways that say nothing about harm: adult sites come without paths, good sites without
 odd ones, free hosting almost without good tenants. Swapping parts between rows takes those short cuts away.
@@ -29,7 +29,7 @@ _WORD = re.compile(r"(?<![a-z0-9])[a-z]{3,13}(?=[-_ .]([a-z]{3,13})(?![a-z0-9]))
 
 
 class Rows(NamedTuple):
-    """`Parts` as arrays, without the sites, and with labels."""
+    """These are `Parts` as arrays, without the sites, and with labels."""
 
     names: NDArray[np.object_]
     subs: NDArray[np.object_]
@@ -56,14 +56,14 @@ class Rows(NamedTuple):
 
 
 def merely_popular(data: Dataset) -> Mask:
-    """Rows that are labelled benign only for being on a popularity list."""
+    """Marks the rows that are labelled benign only for being on a popularity list."""
     doubted = {source for source in set(data.sources) if any(name in source for name in _POPULARITY_LISTS)}
     mask: Mask = np.array([source in doubted for source in data.sources], bool) & (data.labels == BENIGN)
     return mask
 
 
 def chances(data: Dataset, parts: Parts) -> NDArray[np.float64]:
-    """Each row's chance of being in a pass. The task is unseen sites, so large and famous ones count less."""
+    """Returns each row's chance of being in a pass. Large and famous sites say little of unseen ones."""
     _, site, sizes = np.unique(keys_of(parts.sites), return_inverse=True, return_counts=True)
     good = data.labels == BENIGN
     chance: NDArray[np.float64] = np.minimum(
@@ -109,13 +109,13 @@ def spliced(rows: Rows, random: np.random.Generator) -> Rows:
 
 
 def word_pairs(rows: Rows) -> list[str]:
-    """Neighbouring words in good paths, run together: everyday language, which good names are made of."""
+    """Joins neighbouring words of good paths. Good names are made of such everyday language."""
     paths = rows.paths[rows.labels == BENIGN]
     return sorted({found[0] + found[1] for path in paths for found in _WORD.finditer(path)})
 
 
 def renamed(rows: Rows, names: list[str], random: np.random.Generator) -> Rows:
-    """Some more good sites: bare ones, under these names."""
+    """Makes up more good sites under these names."""
     bare = np.flatnonzero((rows.labels == BENIGN) & (rows.subs == "") & (rows.paths == ""))
     count = min(len(names), len(bare) // 4)
     chosen = random.choice(np.array(names, object), count, replace=False)
@@ -123,7 +123,7 @@ def renamed(rows: Rows, names: list[str], random: np.random.Generator) -> Rows:
 
 
 def mixed(rows: Rows, suffixes: Suffixes, random: np.random.Generator) -> Rows:
-    """The rows, some in another guise, with new tenants for free hosting; shuffled."""
+    """Swaps parts between some rows, adds tenants for free hosting, and shuffles."""
     rows = rows.plus(*_tenants(rows, suffixes, random))
     good, vice = rows.labels == BENIGN, rows.labels >= ADULT
     threat = ~good & ~vice
@@ -153,7 +153,7 @@ def mixed(rows: Rows, suffixes: Suffixes, random: np.random.Generator) -> Rows:
 
 
 def _tenants(rows: Rows, suffixes: Suffixes, random: np.random.Generator) -> list[Rows]:
-    """Good names for hosts whose known tenants are harmful, and harmful names where they are all good."""
+    """Puts good names on hosts whose known tenants are harmful, and harmful ones where all are good."""
     good, hosted = rows.labels == BENIGN, np.isin(rows.suffixes, suffixes.hosting)
     abused = rows.suffixes[np.isin(rows.suffixes, suffixes.builders) & ~good]
     spotless = rows.suffixes[np.isin(rows.suffixes, suffixes.unlisted) & good]

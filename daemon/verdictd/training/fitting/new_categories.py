@@ -12,9 +12,8 @@ from scipy.sparse import csr_array
 from sklearn.linear_model import LogisticRegression
 
 from verdictd.base.vocabulary import DEFAULT_BLOCK
-from verdictd.model.grams import SERVED, grams
 from verdictd.model.network import ZERO, Weights
-from verdictd.model.parts import Parts
+from verdictd.model.parts import SERVED, Parts, grams
 from verdictd.model.scorer import FLOOR
 from verdictd.training.fitting.examples import ordinary_names
 

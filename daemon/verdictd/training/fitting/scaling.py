@@ -1,4 +1,4 @@
-"""Setting probabilities and scores on validation rows, which the weights have not seen."""
+"""This module sets probabilities and scores on validation rows, which the weights have not seen."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,12 +20,12 @@ _LARGEST_HEAD_START = 2.6
 
 
 def with_benign(logits: Floats) -> NDArray[np.float64]:
-    """Log-probabilities of all classes."""
+    """Returns the log-probabilities of all classes."""
     return np.asarray(log_softmax(np.pad(logits.astype(np.float64), ((0, 0), (1, 0))), 1))
 
 
 def best_line(logits: Floats, labels: NDArray[np.int8], *, slope: bool = True) -> tuple[float, Floats]:
-    """The slope, and a shift for each category, that fit the labels best. Few labels move them little."""
+    """Returns the slope and each category's shift that fit best. Few labels move them little."""
     categories = logits.shape[1]
     truth = np.eye(1 + categories)[labels]
 
@@ -49,7 +49,7 @@ def calibrated(weights: Weights, parts: Parts, labels: NDArray[np.int8]) -> Weig
 
 
 def scaled(weights: Weights, parts: Parts, labels: NDArray[np.int8], counts: NDArray[np.intp]) -> Weights:
-    """With scores such that the default thresholds refuse their share of good sites.
+    """Sets the scores so that the default thresholds refuse their share of good sites.
 
     Every category's recall matters alike, so one that has few rows in `counts` needs less certainty.
     """

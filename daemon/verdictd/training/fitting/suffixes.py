@@ -1,4 +1,4 @@
-"""Which suffixes a new model knows, and which of them share a row of weights."""
+"""This module chooses the suffixes that a new model knows, and which of them share a row of weights."""
 
 from collections import Counter
 from collections.abc import Iterable
