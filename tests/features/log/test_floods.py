@@ -145,10 +145,10 @@ def test_counts_add_up_in_one_row_a_minute(database, tmp_path):
 
 
 def test_a_flood_of_warnings_pushes_out_only_its_own_category():
-    hosts = {}
-    recent_warnings._add(hosts, (0, "https://wanted.example/", "default", "gambling"))
+    hosts, warned = {}, recent_warnings._Warned
+    recent_warnings._add(hosts, warned(0, "https://wanted.example/", "default", "gambling"))
     for number in range(100):
-        recent_warnings._add(hosts, (1, f"https://{number}.example/", "default", "malware"))
+        recent_warnings._add(hosts, warned(1, f"https://{number}.example/", "default", "malware"))
     assert list(hosts) == ["wanted.example", *(f"{number}.example" for number in range(81, 100))]
 
 

@@ -1,12 +1,11 @@
 """This module turns tickets into pages. All words are in the templates, which `--templates` can replace."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
 import jinja2
-from markupsafe import escape
 
 from verdictd.base.errors import UserError
 from verdictd.engine.tickets import Ticket
@@ -41,6 +40,7 @@ class Pages:
         self._templates = jinja2.Environment(
             loader=loader, autoescape=True, auto_reload=False, trim_blocks=True, lstrip_blocks=True
         )
+        self._escape: Callable[..., str] = self._templates.filters["escape"]
         self._with_blanks = lru_cache(maxsize=256)(self._render_with_blanks)
         self._try_each()
 
@@ -51,7 +51,7 @@ class Pages:
         else:
             kind = ticket.verdict, ticket.category, ticket.reason, ticket.may_continue
             start, end = self._with_blanks(*kind, sealed is not None, base)
-            host = escape(parse_url(ticket.url).host).encode()
+            host = self._escape(parse_url(ticket.url).host).encode()
             page = start + host + (sealed or "").encode().join(end)
         return Reply(403, b"%sX-Verdict: %s\r\n" % (_HEADERS, ticket.verdict.encode()), page)
 
