@@ -10,6 +10,7 @@ from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 import can_ada
+from publicsuffixlist import PublicSuffixList
 
 from verdictd.base.errors import LimitError, UserError
 from verdictd.base.tuples import quick_constructor
