@@ -46,7 +46,7 @@ def audit(database, population, label_of, days, random):
             visited.append(visitors.draw(decisions, harm))
             for observer, rows in zip(observers, np.array_split(visited[-1], [decisions // 3]), strict=True):
                 population.show(observer, now, rows)
-                add_to_sample(database, connection, observer.drain(), now)
+                add_to_sample(connection, observer.drain(), now)
             if items := offer_items(connection, 0, now, labels):
                 label_items(connection, {item.id: label_of[item.url] for item in items}, now)
         evidence = read_evidence(connection, "audit", 0, OPEN_END).covering(STANDARD_CATEGORIES)

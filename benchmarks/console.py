@@ -58,7 +58,7 @@ def fill(state: StateFolder) -> None:
         for first in range(0, LABELS, BATCH):
             batch = {dice.randbytes(16): label(number, start, dice) for number in range(first, first + BATCH)}
             with database.write() as connection:
-                put_labels(database, connection, batch)
+                put_labels(connection, batch)
 
 
 def main() -> None:

@@ -90,7 +90,7 @@ async def test_rows_of_two_models_mix_across_a_promotion_and_a_rollback(replica,
             assert (await replica.figure(source, "vaping")).counts == pytest.approx((6, 2, 1, 7))
             assert (await replica.figure(source, "gambling")).counts == pytest.approx((3, 0, 0, 13))
             assert (await replica.figure(source, "any")).counts == pytest.approx((9, 2, 1, 4))
-            labelled = await replica.quality.labelled_scores(source, "1h")
+            _, labelled = await replica.quality.evidence_and_scores(source, "1h")
             vaping, gambling = labelled.curve("vaping"), labelled.curve("gambling")
             assert (vaping.positives, vaping.negatives) == pytest.approx((7, 2))  # only one model scored it
             assert (gambling.roc_auc, gambling.negatives) == pytest.approx((1, 13))

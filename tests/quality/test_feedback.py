@@ -120,7 +120,7 @@ async def test_live_auc_equals_scikit_learns_and_a_sample_stands_for_many_labels
         *((url, "gambling" if bad else "benign") for url, bad in zip(urls, harmful, strict=True))
     )
     replica.quality.readings.read_areas(replica.snapshot.model, replica.now)
-    scores = (await replica.quality.labelled_scores("feedback", "1h")).scores("any")
+    scores = (await replica.quality.evidence_and_scores("feedback", "1h"))[1].scores("any")
     served = {label.url: label.served.scores[3] for label in read_all(database)}
     assert len(scores) == 600
     expected = roc_auc_score(harmful, [served[url] for url in urls])

@@ -24,8 +24,8 @@ def fill(database):
     """Three rows in every table, whatever its columns."""
     with database.write() as connection:
         for table in declared_tables():
-            rows = [{c.name: VALUES[c.type.python_type][n] for c in table.c} for n in range(3)]
-            rows[1] |= {column.name: None for column in table.c if column.nullable}
+            rows = [{c.key: VALUES[c.type.python_type][n] for c in table.c} for n in range(3)]
+            rows[1] |= {column.key: None for column in table.c if column.nullable}
             connection.execute(table.insert(), rows)
 
 
@@ -49,7 +49,7 @@ def test_every_table_arrives_whole_and_keys_go_on_counting(database, target):
         assert counts == dict.fromkeys({*sa.inspect(connection).get_table_names()} - {"alembic_version"}, 3)
         for table in declared_tables():
             if (key := table.autoincrement_column) is not None:
-                row = {c.name: VALUES[c.type.python_type][0] for c in table.c if c is not key}
+                row = {c.key: VALUES[c.type.python_type][0] for c in table.c if c is not key}
                 assert connection.execute(table.insert().values(row)).inserted_primary_key == (2**30 + 1,)
 
 

@@ -27,10 +27,9 @@ def move(
     from verdictd.store.transfer import copy_database
 
     folder = StateFolder.at(state)
-    moved_before = f"sqlite:///{folder.database}" if (folder.root / MOVED_MARK).exists() else None
     with (
         closing(Database(database)) as target,
-        closing(Database.of(folder, moved_before, create=False)) as source,
+        closing(Database.of(folder, create=False, even_if_moved=True)) as source,
     ):
         if target.is_sqlite:
             raise UserError("--database must be postgresql://USER@HOST/NAME")

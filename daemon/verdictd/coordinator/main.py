@@ -41,7 +41,10 @@ async def serve(
     _limit_threads()
     async with AsyncExitStack() as stack:
         daemon = Daemon(
-            settings, stack.enter_context(closing(WatchedDatabase.of(settings.state, settings.database)))
+            settings,
+            stack.enter_context(
+                closing(WatchedDatabase.of(settings.state, settings.database, even_if_moved=True))
+            ),
         )
         loop.add_signal_handler(signal.SIGHUP, daemon.snapshots.reload_wanted.set)
         for number in (signal.SIGTERM, signal.SIGINT):

@@ -218,8 +218,7 @@ components:
         score: {type: [number, "null"], minimum: 0, exclusiveMaximum: 1}
         scores:
           type: [object, "null"]
-          description: Null for a local host.
-          required: [phishing, malware, adult, gambling]
+          description: A key for each of the model's categories. Null for a local host.
           additionalProperties: {type: number, minimum: 0, exclusiveMaximum: 1}
         reason: {enum: [whitelist, blacklist, default, feed, local, model, continued]}
         rule: *maybe

@@ -62,10 +62,10 @@ def take_labels(
         if audited:
             _check_audited(connection, audited, allowed)
             audit.label_items(connection, {sent.id: sent.label for sent in audited}, now)
-            write_document(database, connection, REVISIONS["audit"], secrets.token_hex(8))
+            write_document(connection, REVISIONS["audit"], secrets.token_hex(8))
         if feedback:
-            put_labels(database, connection, feedback)
-            write_document(database, connection, REVISIONS["feedback"], secrets.token_hex(8))
+            put_labels(connection, feedback)
+            write_document(connection, REVISIONS["feedback"], secrets.token_hex(8))
 
 
 def _read(number: int, item: object) -> _Sent:

@@ -20,7 +20,7 @@ from verdictd.quality.maths.sampling import HOUR
 from verdictd.quality.maths.shadow import ShadowEvidence, compare_labelled
 from verdictd.quality.tables.audit import count_waiting
 from verdictd.quality.tables.drift import read_drift
-from verdictd.quality.tables.evidence import OPEN_END, last_label_time, read_evidence, read_scores
+from verdictd.quality.tables.evidence import last_label_time, read_evidence, read_scores
 from verdictd.quality.tables.shadow import put_trials, shadow_evidence
 from verdictd.store.database import Database
 from verdictd.store.documents import read_document
@@ -59,7 +59,7 @@ class Readings:
                 stamp = read_document(connection, REVISIONS[source]), now // _STALE_SECONDS[source]
                 if self._stamps.get(("figures", source)) != stamp:
                     for window, seconds in WINDOWS.items():
-                        evidence[source, window] = read_evidence(connection, source, now - seconds, OPEN_END)
+                        evidence[source, window] = read_evidence(connection, source, now - seconds)
                     self.last_label = {**self.last_label, source: last_label_time(connection, source)}
                     stamps["figures", source] = stamp
         categories = covered_categories(
@@ -100,7 +100,7 @@ class Readings:
                 s: compare_labelled(active, candidate, policy, v) for s, v in labelled.items() if v.labels
             }
             with self._database.write() as connection:
-                put_trials(self._database, connection, candidate.version, active.version, trials, now)
+                put_trials(connection, candidate.version, active.version, trials, now)
             self._stamps["trials", ""] = stamp
         with self._database.read() as connection:
             self.shadow = shadow_evidence(connection, candidate.version, active.version)
@@ -111,7 +111,7 @@ def _areas(
 ) -> dict[tuple[Source, str], Areas]:
     areas = {}
     for window, seconds in WINDOWS.items():
-        labelled = read_scores(connection, source, now - seconds, OPEN_END)
+        labelled = read_scores(connection, source, now - seconds)
         curves = {target: labelled.curve(target) for target in (*active.categories, ANY)}
         areas[source, window] = {
             target: {"roc_auc": curve.roc_auc, "average_precision": curve.average_precision}
@@ -124,8 +124,8 @@ def _trial_labels(connection: sa.Connection, source: Source, candidate: Model, n
     """Feedback from before the candidate was trained is left out: it may have learnt those very labels."""
     start = now - max(WINDOWS.values())
     if source == "audit":
-        return read_scores(connection, source, start, OPEN_END)
+        return read_scores(connection, source, start)
     trained_at = datetime.fromisoformat(candidate.info.trained_at).timestamp()
-    labels = read_scores(connection, source, max(start, trained_at), OPEN_END, _MOST_TRIAL_LABELS).labels
+    labels = read_scores(connection, source, max(start, trained_at), most=_MOST_TRIAL_LABELS).labels
     unseen = [label for label in labels if label.at >= trained_at]
     return LabelledScores(unseen, np.ones(len(unseen)))

@@ -24,6 +24,7 @@ from verdictd.quality.tables.evidence import WrongVerdict, read_evidence, wrong_
 from verdictd.store.history import HistoryEntry, changes
 
 _MISTAKES_OF_A_KIND = 20
+_RATIO_HEADINGS = ("value", "low", "high", "labels", "labels_needed", "note")
 
 
 class FigureLine(NamedTuple):
@@ -95,24 +96,16 @@ def why_not_shown(ratio: Ratio) -> str:
     return ""
 
 
-_RATIO_HEADINGS = ("value", "low", "high", "labels", "labels_needed", "note")
-
-
 def write_report(report: Report, zone: tzinfo | None, page: Path) -> list[Path]:
     """The tables go beside the page, under its name. Returns all that was written."""
     moment = partial(local_time, zone=zone)
     templates = Environment(
         loader=PackageLoader("verdictd.quality"), autoescape=True, undefined=StrictUndefined
     )
-    templates.filters |= {
-        "percent": percent,
-        "why_not_shown": why_not_shown,
-        "moment": moment,
-        "number": "{:,}".format,
-    }
-    page.write_text(
-        templates.get_template("report.html").render(report=report, enough=ENOUGH_LABELS), "utf-8"
+    templates.filters.update(
+        percent=percent, why_not_shown=why_not_shown, moment=moment, number="{:,}".format
     )
+    templates.get_template("report.html").stream(report=report, enough=ENOUGH_LABELS).dump(str(page), "utf-8")
     period = report.start.isoformat(), report.end.isoformat()
     headings = (
         *("from", "to", "source", "level", "category", "figure"),

@@ -25,7 +25,7 @@ from verdictd.quality.metrics import families
 from verdictd.quality.readings import Readings
 from verdictd.quality.tables import audit
 from verdictd.quality.tables.drift import add_histograms, prune_histograms
-from verdictd.quality.tables.evidence import OPEN_END, read_scores
+from verdictd.quality.tables.evidence import read_scores
 from verdictd.quality.tables.shadow import add_comparisons
 from verdictd.store.database import Database
 
@@ -54,7 +54,8 @@ class QualityService:
         self._unwritten_lock, self._flushing = threading.Lock(), threading.Lock()
         self.readings = Readings(database)
         # Waiting here, and not on threads, leaves the threads to the rest of the daemon.
-        self._accepting, self._refreshing = asyncio.Lock(), asyncio.Lock()
+        self._accepting, self._refreshing, self._scoring = asyncio.Lock(), asyncio.Lock(), asyncio.Lock()
+        self._scored: tuple[Evidence, LabelledScores] | None = None
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -80,8 +81,8 @@ class QualityService:
                 return
             try:
                 with self._database.write(QUALITY_LOCK) as connection:
-                    audit.add_to_sample(self._database, connection, seen, self._clock())
-                    add_histograms(self._database, connection, seen.histograms)
+                    audit.add_to_sample(connection, seen, self._clock())
+                    add_histograms(connection, seen.histograms)
             except Exception:
                 with self._unwritten_lock:
                     seen.extend(self._unwritten)
@@ -92,7 +93,7 @@ class QualityService:
             snapshot = self._snapshot()
             pairs = compare_traffic(candidate, snapshot.policy, seen.shadow_cases)
             with self._database.write() as connection:
-                add_comparisons(self._database, connection, candidate.version, snapshot.model.version, pairs)
+                add_comparisons(connection, candidate.version, snapshot.model.version, pairs)
 
     def prune(self) -> None:
         """Blocks. Forgets the unlabelled sample and the histograms that have grown too old."""
@@ -135,16 +136,20 @@ class QualityService:
 
     def audit_labels(self, connection: sa.Connection) -> tuple[str, ...]:
         """Adds the categories that waiting items were refused under, or they could only be called benign."""
-        return labels_for(
-            [*self.labels, *audit.sampled_categories(connection, self._clock() - self._retention)]
-        )
+        sampled = audit.sampled_categories(connection, self._clock() - self._retention)
+        return labels_for([*self.labels, *sampled])
 
     async def evidence(self, source: Source, window: str) -> Evidence:
         await self.refresh()
         return self.readings.evidence[source, window]
 
-    async def labelled_scores(self, source: Source, window: str) -> LabelledScores:
-        return await asyncio.to_thread(self._scores, source, window)
+    async def evidence_and_scores(self, source: Source, window: str) -> tuple[Evidence, LabelledScores]:
+        """Keeps the last, since the slider asks many times a second and many scores are slow to read."""
+        async with self._scoring:
+            evidence = await self.evidence(source, window)
+            if self._scored is None or self._scored[0] is not evidence:
+                self._scored = evidence, await asyncio.to_thread(self._scores, source, window)
+            return self._scored
 
     def _offer(self, limit: int) -> list[audit.AuditItem]:
         self.flush()
@@ -154,7 +159,7 @@ class QualityService:
 
     def _scores(self, source: Source, window: str) -> LabelledScores:
         with self._database.read() as connection:
-            return read_scores(connection, source, self._clock() - WINDOWS[window], OPEN_END)
+            return read_scores(connection, source, self._clock() - WINDOWS[window])
 
     def _record(self) -> None:
         self.flush()

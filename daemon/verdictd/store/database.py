@@ -5,10 +5,10 @@ Every call blocks. The daemon makes them on threads, and never while a decision 
 
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import Self, cast
+from typing import Any, Self, cast
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
@@ -58,11 +58,13 @@ class Database:
             raise UserError("PostgreSQL needs the `postgresql` extra: pip install '.[postgresql]'") from None
 
     @classmethod
-    def of(cls, state: StateFolder, url: str | None = None, *, create: bool = True) -> Self:
+    def of(
+        cls, state: StateFolder, url: str | None = None, *, create: bool = True, even_if_moved: bool = False
+    ) -> Self:
         """Returns the database at `url`, or else the state folder's own. Nothing is connected to yet."""
         if url is not None:
             return cls(url)
-        if (state.root / MOVED_MARK).exists():
+        if (state.root / MOVED_MARK).exists() and not even_if_moved:
             raise UserError(f"the database of {state.root} was moved to PostgreSQL; name it with --database")
         if create:
             state.create()
@@ -109,16 +111,25 @@ class Database:
         with self._explaining_faults(), self._connect() as connection:
             yield connection
 
-    def insert(self, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
-        """Returns an INSERT that offers `on_conflict_do_update` and `on_conflict_do_nothing`."""
-        return sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
-
     def migrate(self, revision: str = "head") -> None:
         """Brings the schema up to date in one transaction, so that a crash leaves the old one whole."""
         with self.read() as connection:
             found = revision_of(connection)
-        if found != max(_MIGRATIONS.glob("versions/*.py")).name.partition("_")[0]:
-            self._upgrade(revision)  # otherwise a start is spared the write lock, and loading Alembic
+        if found == max(_MIGRATIONS.glob("versions/*.py")).name.partition("_")[0]:
+            return  # which spares a start the write lock, and loading Alembic
+        from alembic import command, config, util
+
+        settings = config.Config()
+        settings.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
+        with self.write(_MIGRATION_LOCK) as connection:
+            if not self.is_sqlite and revision_of(connection) is None:
+                # This fails in an encoding, such as LATIN1, that could not hold every user's name.
+                connection.execute(sa.select(sa.literal("\U0001f600")))
+            settings.attributes["connection"] = connection
+            try:
+                command.upgrade(settings, revision)
+            except util.CommandError as error:
+                raise UserError(f"the database was written by a newer verdictd ({error})") from None
 
     def find_damage(self, thorough: bool = True) -> str:
         """Says what is wrong with a SQLite file, if anything. A thorough check also compares the indexes."""
@@ -133,21 +144,6 @@ class Database:
 
     def _damaged(self, detail: str) -> str:
         return f"{self._path} is damaged ({detail}); restore a backup"
-
-    def _upgrade(self, revision: str) -> None:
-        from alembic import command, config, util
-
-        settings = config.Config()
-        settings.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
-        with self.write(_MIGRATION_LOCK) as connection:
-            if not self.is_sqlite and revision_of(connection) is None:
-                # This fails in an encoding, such as LATIN1, that could not hold every user's name.
-                connection.execute(sa.select(sa.literal("\U0001f600")))
-            settings.attributes["connection"] = connection
-            try:
-                command.upgrade(settings, revision)
-            except util.CommandError as error:
-                raise UserError(f"the database was written by a newer verdictd ({error})") from None
 
     def _begin(self, writing: bool) -> sa.Connection:
         """A server that has restarted has closed the pool's connections, so a second try gets a new one."""
@@ -237,6 +233,24 @@ class Database:
                 raise unavailable(SERVER_IS_SILENT) from error
             cause = str(original).partition("\n")[0] + (advice or "")
             raise unavailable(self._damaged(cause) if _means_damage(original) else cause) from error
+
+
+def insert_into(bind: sa.Connection | sa.Engine, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
+    """Returns an INSERT that offers `on_conflict_do_update` and `on_conflict_do_nothing`."""
+    return sqlite.insert(table) if bind.dialect.name == "sqlite" else postgresql.insert(table)
+
+
+def upsert(
+    connection: sa.Connection, table: sa.Table, rows: Iterable[Sequence[Any]], add: bool = False
+) -> None:
+    """Stores whole rows. Each replaces the row that has its key, or with `add` is added to it."""
+    statement = insert_into(connection, table)
+    new = statement.excluded
+    values = {c: c + new[c.key] if add else new[c.key] for c in table.c if not c.primary_key}
+    if cells := [dict(zip(table.c.keys(), row, strict=True)) for row in rows]:
+        connection.execute(
+            statement.on_conflict_do_update(index_elements=table.primary_key, set_=values), cells
+        )
 
 
 def revision_of(connection: sa.Connection) -> str | None:

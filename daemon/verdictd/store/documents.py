@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from verdictd.store.database import Database, metadata
+from verdictd.store.database import Database, insert_into, metadata, upsert
 
 documents = sa.Table(
     "documents",
@@ -17,15 +17,14 @@ def read_document(connection: sa.Connection, name: str) -> str | None:
     return content
 
 
-def write_document(database: Database, connection: sa.Connection, name: str, content: str) -> None:
-    insert = database.insert(documents).values(name=name, content=content)
-    connection.execute(insert.on_conflict_do_update(index_elements=["name"], set_={"content": content}))
+def write_document(connection: sa.Connection, name: str, content: str) -> None:
+    upsert(connection, documents, [(name, content)])
 
 
 def agree_on_document(database: Database, name: str, proposal: str) -> str:
     """Returns the stored text, which is the first proposal that arrived."""
     with database.write() as connection:
         connection.execute(
-            database.insert(documents).values(name=name, content=proposal).on_conflict_do_nothing()
+            insert_into(connection, documents).values((name, proposal)).on_conflict_do_nothing()
         )
         return read_document(connection, name) or proposal

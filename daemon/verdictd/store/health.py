@@ -10,12 +10,11 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from typing import Self
+from pathlib import Path
 
 import sqlalchemy as sa
 
 from verdictd.base.errors import DatabaseUnavailableError
-from verdictd.base.state_folder import StateFolder
 from verdictd.store.database import MOVED_MARK, SERVER_IS_SILENT, Database, metadata, unavailable
 from verdictd.store.documents import documents
 from verdictd.store.engines import WAIT_SECONDS
@@ -46,18 +45,14 @@ class WatchedDatabase(Database):
         self._failed_lock: int | None = None
         self._damage = ""
 
-    @classmethod
-    def of(cls, state: StateFolder, url: str | None = None, *, create: bool = True) -> Self:
-        if url is None:  # serving from a file that was moved is the way back to it
-            (state.root / MOVED_MARK).unlink(missing_ok=True)
-        return super().of(state, url, create=create)
-
     @property
     def up(self) -> bool:
         return not self.fault
 
     def watch(self) -> None:
         """Migrates, then keeps `fault` true and logs its changes, until the database is closed."""
+        if self.is_sqlite:  # serving from a file that was moved is the way back to it
+            Path(str(self.engine.url.database)).with_name(MOVED_MARK).unlink(missing_ok=True)
         with suppress(DatabaseUnavailableError):
             self.migrate()
             self._migrated = True

@@ -50,7 +50,7 @@ def wipe_is_due(database: Database, longest_pause: float) -> bool:
 def put_off_wipes(database: Database) -> None:
     """Keeps a daemon's own wipe from locking the file while the caller deletes and then wipes."""
     with database.write() as connection:
-        write_document(database, connection, _WIPED, repr(time.time()))
+        write_document(connection, _WIPED, repr(time.time()))
 
 
 def wipe(database: Database, give_up: Callable[[], bool] = lambda: False) -> None:
@@ -67,7 +67,7 @@ def wipe(database: Database, give_up: Callable[[], bool] = lambda: False) -> Non
     empty_write_ahead_log(database, give_up)
     with database.write() as connection:
         connection.execute(documents.delete().filter_by(name=_DELETED, content=owed))
-        write_document(database, connection, _WIPED, repr(time.time()))
+        write_document(connection, _WIPED, repr(time.time()))
 
 
 def empty_write_ahead_log(database: Database, give_up: Callable[[], bool]) -> None:

@@ -4,8 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from verdictd.base.vocabulary import STANDARD_CATEGORIES as CATEGORIES
-from verdictd.coordinator.console.charts import charts
-from verdictd.coordinator.console.what_if import what_if
+from verdictd.coordinator.console.what_if import charts, what_if
 from verdictd.engine.decisions import Served
 from verdictd.policy.profile import Profile, Treatment
 from verdictd.quality.maths.confusion import Confusion

@@ -97,7 +97,7 @@ def test_what_a_later_release_shared_is_kept(replica, database):
     ]
     with database.write() as connection:
         text = orjson.dumps({"format": 2, "owner": "ann", "overrides": items}).decode()
-        write_document(database, connection, "overrides", text)
+        write_document(connection, "overrides", text)
     one = replica("one")
     one.add(B, "ann")
     assert settled(one) == {A, B}

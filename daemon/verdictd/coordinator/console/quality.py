@@ -9,16 +9,13 @@ from aiohttp import web
 
 from verdictd.base.errors import UserError
 from verdictd.base.vocabulary import STANDARD_CATEGORIES
-from verdictd.coordinator.console.charts import charts
 from verdictd.coordinator.console.visit import Visit, needs
-from verdictd.coordinator.console.what_if import thresholds_of, what_if
+from verdictd.coordinator.console.what_if import charts, thresholds_of, what_if
 from verdictd.quality.maths.confusion import ANY
 from verdictd.quality.maths.figures import ENOUGH_LABELS, Figure
-from verdictd.quality.maths.labels import LEVELS, WINDOWS, Source
+from verdictd.quality.maths.labels import LEVELS, SOURCES, WINDOWS
 
 routes = web.RouteTableDef()
-
-_SOURCES: tuple[Source, ...] = ("audit", "feedback")
 
 
 @routes.get("/quality", name="quality")
@@ -26,7 +23,6 @@ _SOURCES: tuple[Source, ...] = ("audit", "feedback")
 async def quality(visit: Visit) -> web.Response:
     page = await _figures_and_slider(visit)
     evidence, level = page["evidence"], page["view"]["level"]
-
     harms = {*STANDARD_CATEGORIES, *visit.console.snapshot.model.categories}
     targets = {ANY: "", **{name: f": {name}" for name in evidence.categories if name not in harms}}
 
@@ -50,13 +46,13 @@ async def slider_moved(visit: Visit) -> web.Response:
 
 
 async def _figures_and_slider(visit: Visit) -> dict[str, Any]:
-    source, window = visit.choice("source", _SOURCES), visit.choice("window", [*reversed(WINDOWS)])
+    source, window = visit.choice("source", SOURCES[::-1]), visit.choice("window", [*reversed(WINDOWS)])
     profile = visit.console.snapshot.policy.top_level
     level, target = visit.choice("level", LEVELS), visit.choice("category", (ANY, *profile.categories))
     thresholds = thresholds_of(profile, level)
     current = min(thresholds.values()) if target == ANY else thresholds[target]
     threshold = _threshold(visit.fields["threshold"]) if "threshold" in visit.fields else current
-    evidence, labelled = await visit.console.scores.get(source, window)
+    evidence, labelled = await visit.console.quality.evidence_and_scores(source, window)
 
     def work_out() -> dict[str, Any]:
         return {

@@ -32,9 +32,7 @@ async def review_audit(visit: Visit) -> web.Response:
 @needs("label")
 async def review_reports(visit: Visit) -> web.Response:
     items, count = await visit.read(lambda c: (open_complaints(c, _ITEMS_A_PAGE), count_open(c)))
-    return visit.render(
-        "review_reports.html", items=items, labels=visit.console.quality.labels, open_reports=count
-    )
+    return visit.render("review_reports.html", items=items, open_reports=count)
 
 
 @routes.post("/review")

@@ -80,7 +80,7 @@ class Sessions:
         if _current(self._signed_out).keys() - stored.keys():
             with self._database.write(_LOCK) as connection:
                 stored = _current(_stored(connection) | self._signed_out)
-                write_document(self._database, connection, _SIGNED_OUT, orjson.dumps(stored).decode())
+                write_document(connection, _SIGNED_OUT, orjson.dumps(stored).decode())
         return stored
 
 

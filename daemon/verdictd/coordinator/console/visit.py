@@ -15,7 +15,6 @@ from verdictd.base.errors import UserError
 from verdictd.base.settings import Settings
 from verdictd.coordinator.console.rendering import Renderer, link
 from verdictd.coordinator.console.sessions import Session, Sessions
-from verdictd.coordinator.console.what_if import ScoreCache
 from verdictd.coordinator.snapshots import SnapshotKeeper
 from verdictd.coordinator.telemetry import Telemetry
 from verdictd.engine.deciding import Snapshot
@@ -45,7 +44,6 @@ class Console:
     flush_log: Callable[[], Awaitable[None]]
 
     def __post_init__(self) -> None:
-        self.scores = ScoreCache(self.quality)
         self._renderer = Renderer(lambda: self.snapshot.policy.groups.zone)
 
     @property
@@ -60,6 +58,7 @@ class Console:
             "fault": self.snapshots.fault,
             "database_up": self.database.up,
             "categories": self.snapshot.model.categories,
+            "labels": self.quality.labels,
         }
         return self._renderer.page(template, status, session=session, **common | context)
 

@@ -1,6 +1,5 @@
-"""This module says what another threshold would have done to the decisions that have labels."""
+"""This module says what another threshold would have done to labelled decisions, in a table and on curves."""
 
-import asyncio
 from collections.abc import Mapping
 from itertools import product
 from typing import NamedTuple
@@ -10,9 +9,8 @@ from numpy.typing import NDArray
 
 from verdictd.policy.profile import Profile, Treatment
 from verdictd.quality.maths.confusion import ANY, BENIGN, Confusion, Counts
-from verdictd.quality.maths.figures import Evidence
-from verdictd.quality.maths.labels import Label, LabelledScores, Source, predicted_class
-from verdictd.quality.service import QualityService
+from verdictd.quality.maths.curves import Curve, Floats
+from verdictd.quality.maths.labels import Label, LabelledScores, predicted_class
 
 _MOST_EXAMPLES = 4
 
@@ -35,21 +33,6 @@ class WhatIf(NamedTuple):
     #: This is `then`, unweighted.
     labels: Counts
     shifts: list[Shift]
-
-
-class ScoreCache:
-    """The slider asks many times a second, and scores are slow to read where there are many labels."""
-
-    def __init__(self, quality: QualityService) -> None:
-        self._quality, self._turn = quality, asyncio.Lock()
-        self._kept: tuple[Evidence, LabelledScores] | None = None
-
-    async def get(self, source: Source, window: str) -> tuple[Evidence, LabelledScores]:
-        async with self._turn:
-            evidence = await self._quality.evidence(source, window)
-            if self._kept is None or self._kept[0] is not evidence:
-                self._kept = evidence, await self._quality.labelled_scores(source, window)
-            return self._kept
 
 
 def thresholds_of(profile: Profile, level: str) -> dict[str, float]:
@@ -89,3 +72,45 @@ def _predicted(
     return np.where(
         labelled.by_model, np.array([BENIGN, *profile.categories])[columns + 1], np.array(listed, str)
     )
+
+
+#: False-positive rates that matter are tiny, so their axis is logarithmic, over this many powers of ten.
+_DECADES = 4
+_EVEN_TICKS = [(step / 4, f"{step * 25}%") for step in range(5)]
+_LOG_TICKS = [(step / _DECADES, f"{10.0 ** (step - _DECADES + 2):g}%") for step in range(_DECADES + 1)]
+
+Point = tuple[float, float]
+
+
+class Chart(NamedTuple):
+    title: str
+    #: The area under the curve has a name and a size.
+    area: tuple[str, float]
+    x_title: str
+    y_title: str
+    x_ticks: list[tuple[float, str]]
+    y_ticks: list[tuple[float, str]]
+    points: list[Point]
+    #: The policy's threshold and the slider's lie here. One that flags nothing is None.
+    marks: list[Point | None]
+
+
+def charts(curve: Curve, thresholds: tuple[float, float]) -> list[Chart]:
+    """Gives coordinates from 0 to 1 for inline SVG, if there are both harmful and benign labels."""
+    if not (curve.positives and curve.negatives):
+        return []
+    places = np.searchsorted(-curve.thresholds, -np.array(thresholds), side="right") - 1
+    kept = np.flatnonzero(np.isin(curve.thresholds, curve.thinned().thresholds))
+    kept = np.union1d(kept, places[places >= 0])
+
+    def drawn(xs: Floats, ys: Floats) -> tuple[list[Point], list[Point | None]]:
+        points = list(zip(xs[kept].tolist(), ys[kept].tolist(), strict=True))
+        return points, [(float(xs[place]), float(ys[place])) if place >= 0 else None for place in places]
+
+    rates = 1 + np.log10(curve.false_positive_rate.clip(10.0**-_DECADES)) / _DECADES
+    roc = "ROC curve", ("AUC", curve.roc_auc), "False-positive rate (log scale)", "Recall"
+    tradeoff = "Precision and recall", ("Average precision", curve.average_precision), "Recall", "Precision"
+    return [
+        Chart(*roc, _LOG_TICKS, _EVEN_TICKS, *drawn(rates, curve.recall)),
+        Chart(*tradeoff, _EVEN_TICKS, _EVEN_TICKS, *drawn(curve.recall, curve.precision)),
+    ]

@@ -92,7 +92,7 @@ def trim(database: Database, surplus: int) -> int:
         deleted += _delete_oldest(database, own, min(rows - level, surplus - deleted))
     deleted += _delete_oldest(database, sa.true(), surplus - deleted)
     with database.write() as connection:
-        write_document(database, connection, _TRIMMED, repr(time.time()))
+        write_document(connection, _TRIMMED, repr(time.time()))
     return deleted
 
 

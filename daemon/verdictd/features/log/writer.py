@@ -150,5 +150,5 @@ class LogWriter:
     def _record_policy(self, digest: str, summary: str) -> None:
         with self._database.write(_POLICY_LOCK) as connection:
             if read_document(connection, "policy digest") != digest:
-                write_document(self._database, connection, "policy digest", digest)
+                write_document(connection, "policy digest", digest)
                 record_change(connection, "policy files", "policy", summary)

@@ -152,7 +152,7 @@ def register(
         keys = b"" if trained_on is None else np.unique(trained_on).astype("<u8").tobytes()
         connection.execute(model_files.insert().values(version=version, content=content, trained_on=keys))
         categories = sorted({*all_categories(connection), *model.categories})
-        write_document(database, connection, _CATEGORIES_DOCUMENT, json.dumps(categories))
+        write_document(connection, _CATEGORIES_DOCUMENT, json.dumps(categories))
         if origin != "trained" and (card := Scorecard.found_beside(path, version)):
             record_look(connection, "came with the file", card)
         record_change(connection, actor, "model", f"Registered model {version} ({origin})")

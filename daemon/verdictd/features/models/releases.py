@@ -104,7 +104,7 @@ def start_shadow(database: Database, state: StateFolder, version: str, actor: st
         if version == registry.active_version(connection):
             raise UserError(f"model {version} is the active one, and can't shadow itself")
         load_model(registry.file_of(connection, state, version))
-        write_document(database, connection, SHADOW_DOCUMENT, version)
+        write_document(connection, SHADOW_DOCUMENT, version)
         record_change(connection, actor, "model", f"Started shadowing with model {version}")
 
 
@@ -124,7 +124,7 @@ def _activate(database: Database, connection: sa.Connection, version: str) -> No
 
 def _leave_shadow(database: Database, connection: sa.Connection, version: str) -> None:
     if registry.shadow_version(connection) == version:
-        write_document(database, connection, SHADOW_DOCUMENT, "")
+        write_document(connection, SHADOW_DOCUMENT, "")
 
 
 def _has_been_active(connection: sa.Connection, version: str) -> bool:

@@ -90,7 +90,7 @@ class SharedOverrides:
         with self._database.write(_LOCK) as connection:
             stored = _stored(connection)
             merged = [each for each in self._merge(connection, stored, own) if each.end(zone) > now]
-            write_document(self._database, connection, _DOCUMENT, (stored or _EMPTY).text_with(merged))
+            write_document(connection, _DOCUMENT, (stored or _EMPTY).text_with(merged))
         self._actors.clear()
         # If the file was saved meanwhile, it is left as it is until the next round.
         rewrite = set(merged) != set(own) and self.read() is own

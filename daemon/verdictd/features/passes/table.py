@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import sqlalchemy as sa
 
 from verdictd.engine.deciding import Pass
-from verdictd.store.database import Database, metadata
+from verdictd.store.database import Database, insert_into, metadata
 from verdictd.store.wiping import forget
 
 passes = sa.Table(
@@ -20,7 +20,7 @@ passes = sa.Table(
 
 def save_passes(database: Database, granted: Mapping[Pass, float]) -> None:
     """Of two passes for the same client and site, the one that ends later stands."""
-    insert = database.insert(passes)
+    insert = insert_into(database.engine, passes)
     upsert = insert.on_conflict_do_update(
         index_elements=list(passes.primary_key),
         set_={"expires": insert.excluded.expires},

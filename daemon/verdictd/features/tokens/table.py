@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from verdictd.base.errors import UserError
 from verdictd.base.files import replacing
 from verdictd.base.state_folder import StateFolder
-from verdictd.store.database import Database, metadata
+from verdictd.store.database import Database, insert_into, metadata
 from verdictd.store.history import record_change
 
 Right = Literal["read", "label", "unblock", "history", "admin"]
@@ -92,7 +92,7 @@ def create_token(database: Database, name: str, role: str, actor: str) -> str:
     if not _NAME.fullmatch(name):
         raise UserError(f"{name[:80]!r} is no name for a token; use up to 64 letters, digits and . @ - _")
     row = {"name": name, "role": role, "digest": digest_of(token), "created_at": time.time()}
-    insert = database.insert(tokens).values(row).on_conflict_do_nothing()
+    insert = insert_into(database.engine, tokens).values(row).on_conflict_do_nothing()
     with database.write() as connection:
         if (
             name == OWNER.name

@@ -17,7 +17,7 @@ from verdictd.quality.maths.curves import Floats
 
 Integers = NDArray[np.int64]
 
-HOUR = 3600
+MINUTE, HOUR = 60, 3600
 
 
 class Stratum(NamedTuple):

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
+from verdictd.quality.maths import sampling
 from verdictd.quality.maths.labels import status_of
 from verdictd.quality.maths.observer import Observations
-from verdictd.quality.maths.sampling import HOUR, STRATA, Integers, Sampled, labelling_order, worth_keeping
-from verdictd.quality.tables.label_counts import MINUTE
+from verdictd.quality.maths.sampling import HOUR, MINUTE, STRATA, Integers, Sampled
 from verdictd.quality.tables.served import SERVED, from_cells, served_columns, to_cells
-from verdictd.store.database import Database, metadata
+from verdictd.store.database import insert_into, metadata
 from verdictd.store.wiping import forget
 
 #: No decision's own id starts so.
@@ -64,7 +64,7 @@ def traffic_before(connection: sa.Connection, at: float | None = None) -> Intege
     return np.zeros(len(STRATA), np.int64) if totals is None else np.frombuffer(totals, "<i8")
 
 
-def add_to_sample(database: Database, connection: sa.Connection, seen: Observations, now: float) -> None:
+def add_to_sample(connection: sa.Connection, seen: Observations, now: float) -> None:
     """Writers must take turns, since positions go on from the stored totals."""
     before, minute = traffic_before(connection), int(now // MINUTE)
     # A later minute can only have come from a clock that was ahead.
@@ -75,7 +75,7 @@ def add_to_sample(database: Database, connection: sa.Connection, seen: Observati
         # Thinning comes first, or the file would grow by rows that are deleted at once.
         fresh = _thin(connection, now - now % HOUR, now, seen.sample)
         if rows := [_row(item, int(before[item.stratum])) for item in fresh]:
-            connection.execute(database.insert(audit_sample).on_conflict_do_nothing(), rows)
+            connection.execute(insert_into(connection, audit_sample).on_conflict_do_nothing(), rows)
 
 
 def prune_sample(connection: sa.Connection, oldest: float, now: float) -> None:
@@ -91,7 +91,7 @@ def prune_sample(connection: sa.Connection, oldest: float, now: float) -> None:
 def offer_items(connection: sa.Connection, oldest: float, now: float, limit: int) -> list[AuditItem]:
     """Returns the next to be labelled. They stay the next until they are."""
     ids, strata, priorities, _, labelled, _ = _sample_arrays(connection, oldest)
-    order = labelling_order(strata, priorities)
+    order = sampling.labelling_order(strata, priorities)
     chosen = ids[order[~labelled[order]][:limit]].tolist()
     connection.execute(
         audit_sample.update().where(_ITEM.id.in_(chosen), _ITEM.offered_at.is_(None)).values(offered_at=now)
@@ -159,7 +159,7 @@ def _thin(
 ) -> list[Sampled]:
     """Deletes the items that the sample does not need, and returns the `fresh` ones that it does."""
     ids, strata, priorities, times, labelled, offered = _sample_arrays(connection, oldest)
-    worth = worth_keeping(
+    worth = sampling.worth_keeping(
         np.append(strata, np.array([item.stratum for item in fresh], np.int64)),
         np.append(priorities, [item.priority for item in fresh]),
         np.append(times, [item.served.at for item in fresh]),

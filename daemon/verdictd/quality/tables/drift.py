@@ -15,7 +15,7 @@ from verdictd.quality.maths.drift import (
     decisions_in,
     measure_drift,
 )
-from verdictd.store.database import Database, metadata
+from verdictd.store.database import metadata, upsert
 
 #: This hour holds a model's first decisions, which serve as its reference until it has a better one.
 _FIRST = -1
@@ -30,18 +30,16 @@ drift_histograms = sa.Table(
 _ROW = drift_histograms.c
 
 
-def add_histograms(
-    database: Database, connection: sa.Connection, histograms: Mapping[tuple[str, int], Histogram]
-) -> None:
+def add_histograms(connection: sa.Connection, histograms: Mapping[tuple[str, int], Histogram]) -> None:
     """`histograms` is by model and hour. Writers must take turns."""
     for (model, present), counts in histograms.items():
         for hour in (present, _FIRST):
             packed = connection.scalar(sa.select(_ROW.counts).filter_by(model=model, hour=hour))
             stored = _unpack(packed or bytes(counts.nbytes))
             if hour != _FIRST or decisions_in(stored) < LEAST_DECISIONS:
-                cells = {"counts": (stored + counts).astype("<i8").tobytes()}
-                insert = database.insert(drift_histograms).values(model=model, hour=hour, **cells)
-                connection.execute(insert.on_conflict_do_update(index_elements=["model", "hour"], set_=cells))
+                upsert(
+                    connection, drift_histograms, [(model, hour, (stored + counts).astype("<i8").tobytes())]
+                )
 
 
 def read_drift(connection: sa.Connection, model: Model, hour: int) -> Drift:

@@ -17,10 +17,9 @@ from verdictd.quality.maths.labels import (
     LabelledVerdict,
     Source,
 )
-from verdictd.quality.maths.sampling import Weighting, weigh
+from verdictd.quality.maths.sampling import MINUTE, Weighting, weigh
 from verdictd.quality.tables.audit import audit_sample, traffic_before
-from verdictd.quality.tables.label_counts import MINUTE, count_labels
-from verdictd.quality.tables.labels import labels, sample_labels
+from verdictd.quality.tables.labels import count_labels, labels, sample_labels
 from verdictd.quality.tables.served import SERVED, from_cells
 
 #: A curve gains nothing visible from more feedback than this, so a random sample stands in for the rest.
@@ -40,7 +39,7 @@ class WrongVerdict(NamedTuple):
     labels: int
 
 
-def read_evidence(connection: sa.Connection, source: Source, start: float, end: float) -> Evidence:
+def read_evidence(connection: sa.Connection, source: Source, start: float, end: float = OPEN_END) -> Evidence:
     """Feedback goes by when the label arrived, and the audit by when the decision was made."""
     if source == "feedback":
         return Evidence.counted(count_labels(connection, start, end))
@@ -49,19 +48,16 @@ def read_evidence(connection: sa.Connection, source: Source, start: float, end: 
 
 
 def last_label_time(connection: sa.Connection, source: Source) -> float | None:
-    latest: float | None = connection.scalar(
-        sa.func.max((audit_sample if source == "audit" else labels).c.at)
-    )
-    return latest
+    table = audit_sample if source == "audit" else labels
+    return connection.execute(sa.select(sa.func.max(table.c.at))).scalar()
 
 
 def read_scores(
-    connection: sa.Connection, source: Source, start: float, end: float, most: int = MOST_SCORES
+    connection: sa.Connection, source: Source, start: float, end: float = OPEN_END, most: int = MOST_SCORES
 ) -> LabelledScores:
     if source == "feedback":
-        counted = sum(
-            n for pair, n in count_labels(connection, start, end).items() if pair.status in ABOUT_HARM
-        )
+        statuses = read_evidence(connection, source, start, end).labels_by("status")
+        counted = sum(statuses[status] for status in ABOUT_HARM)
         share = most / max(most, counted)
         found = sample_labels(connection, start - start % MINUTE, end - end % MINUTE, share)
         weights, usable = np.full(len(found), counted / max(1, len(found))), [True] * len(found)
@@ -75,14 +71,13 @@ def read_scores(
 
 def wrong_verdicts(connection: sa.Connection, start: float, end: float, limit: int) -> list[WrongVerdict]:
     """Returns up to `limit` each of wrong blocks, wrong warnings and misses, the most labelled first."""
-    both = sa.union_all(
-        *(
-            sa.select(*table.c[WrongVerdict._fields[:-1]]).where(
-                time >= start, time < end, table.c.status.startswith(COUNTED)
-            )
-            for table, time in ((labels, labels.c.at), (audit_sample, audit_sample.c.decided_at))
+    parts = (
+        sa.select(*table.c[WrongVerdict._fields[:-1]]).where(
+            time >= start, time < end, table.c.status.startswith(COUNTED)
         )
-    ).subquery()
+        for table, time in ((labels, labels.c.at), (audit_sample, audit_sample.c.decided_at))
+    )
+    both = sa.union_all(*parts).subquery()
     query = sa.select(both, sa.func.count()).group_by(*both.c).order_by(sa.func.count().desc(), both.c.url)
     benign = both.c.label == BENIGN
     return [

@@ -1,4 +1,7 @@
-"""This table keeps feedback for good. A label holds a URL without its query, and never a client."""
+"""These tables keep feedback for good. A label holds a URL without its query, and never a client.
+
+Running counts by day, hour and minute change with the labels, so that no figure has to read the labels.
+"""
 
 import hashlib
 from collections import Counter
@@ -8,10 +11,10 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from verdictd.quality.maths.labels import ABOUT_HARM, UNSURE, Label, LabelledVerdict
+from verdictd.quality.maths.sampling import MINUTE
 from verdictd.quality.tables.audit import audit_sample
-from verdictd.quality.tables.label_counts import MINUTE, change_counts
 from verdictd.quality.tables.served import SERVED, from_cells, served_columns, to_cells
-from verdictd.store.database import Database, metadata
+from verdictd.store.database import metadata, upsert
 from verdictd.urls.canonical import Url
 
 _KEY_BYTES = 16
@@ -42,13 +45,11 @@ def key_of_id(decision_id: str) -> bytes:
 
 
 def key_of_url(url: Url) -> bytes:
-    """The query tells two URLs apart, though it is not kept."""
-    return hashlib.blake2b(
-        f"{url.redacted}?{url.query}".encode(), digest_size=_KEY_BYTES, person=b"url"
-    ).digest()
+    whole = f"{url.redacted}?{url.query}"  # the query tells two URLs apart, though it is not kept
+    return hashlib.blake2b(whole.encode(), digest_size=_KEY_BYTES, person=b"url").digest()
 
 
-def put_labels(database: Database, connection: sa.Connection, by_key: Mapping[bytes, Label]) -> None:
+def put_labels(connection: sa.Connection, by_key: Mapping[bytes, Label]) -> None:
     """Each replaces the label that has its key. Writers must take turns, or the counts would go wrong."""
     changes: Counter[tuple[int, LabelledVerdict]] = Counter()
     keys = sorted(by_key)
@@ -63,13 +64,12 @@ def put_labels(database: Database, connection: sa.Connection, by_key: Mapping[by
         pair = LabelledVerdict.of(label, served)
         changes[int(at // MINUTE), pair] += 1
         rows.append((key, at, url, label, pair.status, *to_cells(served)))
-    if rows:
-        # As tuples, which halves the time that a large import holds the lock.
-        marks = ", ".join(["?" if database.is_sqlite else "%s"] * len(labels.c))
-        connection.exec_driver_sql(
-            f"INSERT INTO labels ({', '.join(c.name for c in labels.c)}) VALUES ({marks})", rows
-        )
-        change_counts(database, connection, changes)
+    # Tuples halve the time that a large import holds the lock.
+    marks = ", ".join(["?" if connection.dialect.name == "sqlite" else "%s"] * len(labels.c))
+    connection.exec_driver_sql(
+        f"INSERT INTO labels ({', '.join(c.name for c in labels.c)}) VALUES ({marks})", rows
+    )
+    change_counts(connection, changes)
 
 
 def sample_labels(connection: sa.Connection, start: float, end: float, share: float) -> list[Label]:
@@ -93,3 +93,56 @@ def training_labels(connection: sa.Connection, include_audit: bool) -> Iterator[
 _HAS_KEY = labels.c.key.in_(sa.bindparam("keys", expanding=True))
 _FIND = sa.select(labels.c.at, *labels.c[LabelledVerdict._fields]).where(_HAS_KEY)
 _REMOVE = labels.delete().where(_HAS_KEY)
+
+
+#: These are in minutes, longest first.
+_SPANS = (24 * 60, 60, 1)
+
+label_counts = sa.Table(
+    "label_counts",
+    metadata,
+    sa.Column("span", sa.Integer, primary_key=True),
+    sa.Column("minute", sa.BigInteger, primary_key=True),
+    sa.Column("label", sa.Text, primary_key=True),
+    sa.Column("standing", sa.Text, primary_key=True, key="status"),
+    *(sa.Column(name, sa.Text, primary_key=True) for name in LabelledVerdict._fields[2:]),
+    sa.Column("labels", sa.BigInteger, nullable=False),
+)
+_SUMS = (
+    sa.select(*label_counts.c[LabelledVerdict._fields], sa.func.sum(label_counts.c.labels))
+    .where(label_counts.c.span == sa.bindparam("span"))
+    .where(label_counts.c.minute >= sa.bindparam("first"), label_counts.c.minute < sa.bindparam("last"))
+    .group_by(*label_counts.c[LabelledVerdict._fields])
+)
+
+
+def change_counts(connection: sa.Connection, changes: Mapping[tuple[int, LabelledVerdict], int]) -> None:
+    """`changes` is by minute and labelled verdict."""
+    sums: Counter[tuple[int, int, LabelledVerdict]] = Counter()
+    for (minute, pair), change in changes.items():
+        for span in _SPANS:
+            sums[span, minute - minute % span, pair] += change
+    upsert(connection, label_counts, [(s, m, *pair, n) for (s, m, pair), n in sums.items() if n], add=True)
+
+
+def count_labels(connection: sa.Connection, start: float, end: float) -> Counter[LabelledVerdict]:
+    """Counts those that arrived from the minute of `start`, and before the minute of `end`."""
+    counts: Counter[LabelledVerdict] = Counter()
+    for span, first, last in _pieces(int(start // MINUTE), int(end // MINUTE), _SPANS):
+        for *pair, total in connection.execute(_SUMS, {"span": span, "first": first, "last": last}):
+            counts[LabelledVerdict(*pair)] += int(total)
+    return +counts
+
+
+def _pieces(first: int, last: int, spans: tuple[int, ...]) -> list[tuple[int, int, int]]:
+    if first >= last:
+        return []
+    span, finer = spans[0], spans[1:]
+    inner_first, inner_last = first + -first % span, last - last % span
+    if inner_first >= inner_last:
+        return _pieces(first, last, finer)
+    return [
+        (span, inner_first, inner_last),
+        *_pieces(first, inner_first, finer),
+        *_pieces(inner_last, last, finer),
+    ]

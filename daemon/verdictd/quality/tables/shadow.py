@@ -11,7 +11,7 @@ from verdictd.base.vocabulary import STANDARD_CATEGORIES
 from verdictd.quality.maths.confusion import BENIGN, Confusion
 from verdictd.quality.maths.labels import Source
 from verdictd.quality.maths.shadow import LabelComparison, ShadowEvidence, VerdictPair
-from verdictd.store.database import Database, metadata
+from verdictd.store.database import metadata, upsert
 
 shadow_traffic = sa.Table(
     "shadow_traffic",
@@ -36,31 +36,18 @@ _SIDES = "active", "candidate"
 
 
 def add_comparisons(
-    database: Database,
-    connection: sa.Connection,
-    version: str,
-    active: str,
-    pairs: Mapping[VerdictPair, list[float]],
+    connection: sa.Connection, version: str, active: str, pairs: Mapping[VerdictPair, list[float]]
 ) -> None:
-    insert = database.insert(shadow_traffic)
-    added = {name: shadow_traffic.c[name] + insert.excluded[name] for name in ("compared", "weight")}
-    upsert = insert.on_conflict_do_update(index_elements=shadow_traffic.primary_key, set_=added)
-    for pair, weights in sorted(pairs.items()):  # in one order everywhere, so that replicas can't deadlock
-        cells = version, active, *pair, len(weights), sum(weights)
-        connection.execute(upsert, dict(zip(shadow_traffic.c.keys(), cells, strict=True)))
+    # The rows go in one order everywhere, so that replicas can't deadlock.
+    rows = sorted((version, active, *pair, len(weights), sum(weights)) for pair, weights in pairs.items())
+    upsert(connection, shadow_traffic, rows, add=True)
 
 
 def put_trials(
-    database: Database,
-    connection: sa.Connection,
-    version: str,
-    active: str,
-    trials: Mapping[Source, LabelComparison],
-    at: float,
+    connection: sa.Connection, version: str, active: str, trials: Mapping[Source, LabelComparison], at: float
 ) -> None:
-    cells = {"at": at, "trials": orjson.dumps({source: _to_json(t) for source, t in trials.items()}).decode()}
-    insert = database.insert(shadow_trials).values(version=version, active=active, **cells)
-    connection.execute(insert.on_conflict_do_update(index_elements=shadow_trials.primary_key, set_=cells))
+    text = orjson.dumps({source: _to_json(trial) for source, trial in trials.items()}).decode()
+    upsert(connection, shadow_trials, [(version, active, at, text)])
 
 
 def shadow_evidence(
