@@ -6,7 +6,7 @@ Parsing is a browser's (WHATWG, by Ada), so the host that is judged is the host 
 import re
 from functools import cache
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
 import can_ada
@@ -40,7 +40,6 @@ _NEEDS_ESCAPING = re.compile(rf"[^\w.~{_SAFE_IN_PATH}-]", re.A)
 _AUTHORITY = re.compile(r"[/\\]*(?:[^/\\?#]*@)?([^/\\?#]*)")
 # DNS stops at 253 bytes, and the cost of Punycode grows with the square of a label's length.
 _MAX_HOST_CHARACTERS = 2048
-_suffixes = cache(PublicSuffixList)
 
 
 class Url(NamedTuple):
@@ -180,6 +179,12 @@ def _resolve(path: str) -> str:
 
 def _no_url(text: str) -> UserError:
     return UserError(f"not a URL: {text[:80]!r}")
+
+
+@cache
+def _suffixes() -> Any:
+
+    return PublicSuffixList()
 
 
 def site_of(url: Url) -> str:
