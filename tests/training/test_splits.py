@@ -59,3 +59,11 @@ def test_harm_is_never_learnt_of_a_wrapper():
         ["https://lure.example/a"],
         ["lure.example"],
     )
+
+
+def test_a_link_to_a_site_of_another_split_is_left_out():
+    link = "https://www.google.com/url?q=https://{}/"
+    train = Dataset.of([("a.example", "phishing"), (link.format("b.example"), "phishing")])
+    validation = Dataset.of([("b.example", "phishing"), ("web.archive.org/web/1/a.example", "phishing")])
+    splits = make_splits(train, validation)
+    assert (splits.train.sites, splits.validation.sites) == (["a.example"], ["b.example"])

@@ -48,10 +48,12 @@ def make_splits(
 ) -> Splits:
     """Holds out of `data` what is not given. With a validation split given, all of `data` is trained on."""
     classes = classes_for(name for part in (data, validation, test) if part for name in part.classes)
-    data = _rows_to_learn(data.with_classes(classes))
     test = test and test.with_classes(classes)
     if validation is not None:
-        return Splits(data, _rows_to_learn(validation.with_classes(classes)), test)
+        validation = _rows_to_learn(validation.with_classes(classes), data, test)
+    data = _rows_to_learn(data.with_classes(classes), validation, test)
+    if validation is not None:
+        return Splits(data, validation, test)
     places = _places_in_time(data) if by_time else _places_by_site(data)
     parts = np.digitize(places, _BORDERS)
     parts[data.is_model_labelled] = 0
@@ -85,13 +87,19 @@ def _places_in_time(data: Dataset) -> NDArray[np.float64]:
     return places
 
 
-def _rows_to_learn(data: Dataset) -> Dataset:
-    """Returns each row as the URL that its label is about, without those where that is unclear or local."""
+def _rows_to_learn(data: Dataset, *other_splits: Dataset | None) -> Dataset:
+    """Returns each row as the URL that its label is about, without those where that is unclear or local.
+
+    A link that wraps a site of another split is left out too.
+    """
+    taken = {site for other in other_splits if other for site in other.sites}
     urls, sites, rows = list(data.urls), list(data.sites), []
     for row, (url, label) in enumerate(zip(data.urls, data.labels.tolist(), strict=True)):
         with suppress(UserError):
             if (meant := labelled_url(url, data.classes[label])) is not url:
                 urls[row], sites[row] = meant, site_of(meant)
+                if sites[row] in taken:
+                    continue
             if not meant.is_local:
                 rows.append(row)
     return replace(data, urls=urls, sites=sites).take(rows)

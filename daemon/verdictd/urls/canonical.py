@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
 import can_ada
-from publicsuffixlist import PublicSuffixList
 
 from verdictd.base.errors import LimitError, UserError
 from verdictd.base.tuples import quick_constructor
