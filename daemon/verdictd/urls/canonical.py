@@ -182,6 +182,7 @@ def _no_url(text: str) -> UserError:
 
 @cache
 def _suffixes() -> Any:
+    from publicsuffixlist import PublicSuffixList  # scoring never needs it
 
     return PublicSuffixList()
 
