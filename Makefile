@@ -11,7 +11,7 @@ run: $(VENV)/.serving
 test: $(VENV)/.with-dev
 	$(BIN)/pytest -n 5 --dist worksteal $(ARGS)
 
-lint: $(VENV)/.with-dev
+lint: $(VENV)/.with-dev $(VENV)/.with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -1,6 +1,8 @@
 """One pass through every library that verdictd uses. `make lowest` runs it with their oldest releases."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 from typer.testing import CliRunner
@@ -45,3 +47,9 @@ def test_a_model_is_trained_and_plotted(tmp_path):
     assert verdictd("train", data, "--from-scratch", "--out", model).returncode == 0
     assert verdictd("evaluate", data, "--model", model, "--html", tmp_path / "report.html").returncode == 0
     assert "svg" in (tmp_path / "report.html").read_text()
+
+
+def test_a_worker_loads_no_library_that_only_the_coordinator_needs():
+    code = "import sys, verdictd.worker.main; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"pydantic", "sqlalchemy", "yaml"} & set(loaded)

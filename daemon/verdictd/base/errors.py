@@ -18,3 +18,7 @@ class EngineError(Exception):
 
     def __init__(self) -> None:
         super().__init__("verdictd failed to decide, by a fault of its own; the daemon's log says why")
+
+
+class PolicyError(UserError):
+    """The message reads `file:line: cause`, with a line for each fault."""

@@ -1,5 +1,6 @@
 """This module cleans text that comes in from people, or goes out to a log, a terminal or a spreadsheet."""
 
+import difflib
 import re
 
 from verdictd.base.errors import UserError
@@ -31,3 +32,8 @@ _FORMULA_START = re.compile(r"""(?:^|(?<=;))(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff
 def as_text(cell: str) -> str:
     """An apostrophe goes before whatever would be run as a formula."""
     return _FORMULA_START.sub("'", printable(cell))
+
+
+def suggestion(word: str, known: set[str], likeness: float = 0.6) -> str:
+    close = difflib.get_close_matches(word[:80], sorted(known - {word}), n=1, cutoff=likeness)
+    return f"; did you mean `{close[0]}`?" if close else ""

@@ -5,13 +5,12 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from verdictd.base.errors import UserError
+from verdictd.base.errors import PolicyError, UserError
 from verdictd.engine.deciding import Snapshot, decide, decide_as
 from verdictd.engine.decisions import Decision
 from verdictd.lists.dialects import read_line
 from verdictd.lists.entries import Entry
 from verdictd.lists.sources import lines_in
-from verdictd.policy.document import PolicyError
 from verdictd.policy.own_lists import ListFile, Listings
 from verdictd.policy.requests import Request
 from verdictd.policy.rules import Expectation

@@ -3,7 +3,6 @@
 Every scalar stays text, so `22:00`, `no` and `1:2:3:4:5:6:7:8` reach the schema as they were typed.
 """
 
-import difflib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,7 +12,8 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from verdictd.base.errors import UserError
+from verdictd.base.errors import PolicyError
+from verdictd.base.text import suggestion
 from verdictd.policy import schema
 
 Location = tuple[str | int, ...]
@@ -40,10 +40,6 @@ _NEEDS = {
         "must be a number from 0 to 1",
     ),
 }
-
-
-class PolicyError(UserError):
-    """The message reads `file:line: cause`, with a line for each fault."""
 
 
 @dataclass(frozen=True)
@@ -162,11 +158,6 @@ def validate(document: Document, model: type[T]) -> T:
         faults = error.errors(include_url=False)[:_MAX_FAULTS]
         lines = (f"{document.origin(fault['loc'])}: {_describe(fault)}" for fault in faults)
         raise PolicyError("\n".join(lines)) from None
-
-
-def suggestion(word: str, known: set[str], likeness: float = 0.6) -> str:
-    close = difflib.get_close_matches(word[:80], sorted(known - {word}), n=1, cutoff=likeness)
-    return f"; did you mean `{close[0]}`?" if close else ""
 
 
 def _describe(fault: ErrorDetails) -> str:

@@ -7,14 +7,15 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from verdictd.base.errors import UserError
+from verdictd.base.errors import PolicyError, UserError
 from verdictd.base.state_folder import StateFolder
+from verdictd.base.text import suggestion
 from verdictd.base.vocabulary import STANDARD_CATEGORIES
 from verdictd.lists.cache import TableCache
 from verdictd.lists.compiler import check_entry_count
 from verdictd.lists.dialects import strip_comment
 from verdictd.policy import schema
-from verdictd.policy.document import Document, Location, PolicyError, read_document, suggestion, validate
+from verdictd.policy.document import Document, Location, read_document, validate
 from verdictd.policy.feeds import Feed
 from verdictd.policy.groups import ClientIndex, Group, Groups, Layer, Schedule
 from verdictd.policy.inputs import Inputs

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple, Self
 
 import xxhash
 
+from verdictd.base.errors import PolicyError
+from verdictd.base.text import suggestion
 from verdictd.base.vocabulary import Verdict
 from verdictd.lists.compiled import CompiledList
 from verdictd.lists.compiler import TableBuilder
 from verdictd.lists.table import Lookup
-from verdictd.policy.document import PolicyError, suggestion
 from verdictd.policy.feeds import Feed
 from verdictd.policy.groups import Groups
 from verdictd.policy.own_lists import OwnLists
