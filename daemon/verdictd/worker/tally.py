@@ -16,7 +16,7 @@ from verdictd.base.vocabulary import VERDICTS
 from verdictd.engine.decisions import Decision
 from verdictd.engine.enforcement import Outcome, why_let_through
 from verdictd.features.log.events import MAX_WAITING_EVENTS, LogEvent
-from verdictd.features.log.limits import LogLimits
+from verdictd.features.log.limits import ROWS_OF_AN_ENTRY, LogLimits
 from verdictd.quality.maths.observer import Observer
 
 #: This is a counter's name, and then the values of its labels.
@@ -47,8 +47,7 @@ class Tally:
     def __init__(self, *, keeps_log: bool) -> None:
         self._keeps_log = keeps_log
         self._observer = Observer()
-        self._summary = Summary()
-        self._limits = LogLimits()
+        self._start_summary()
         self._kinds: defaultdict[tuple[str, str | None, str], int] = defaultdict(int)
         #: The observer has yet to see these, which are all of one second and one model.
         self._unobserved: tuple[list[Decision], bytearray, array[float]] = [], bytearray(), array("d")
@@ -82,13 +81,19 @@ class Tally:
     def summary(self) -> Summary:
         """Returns all that was added since the last summary."""
         self._observe()
-        summary, self._summary = self._summary, Summary()
-        self._limits = LogLimits()
+        summary = self._summary
+        self._start_summary()
         for (verdict, category, reason), number in self._kinds.items():
             summary.counts["decisions", verdict, category or "none", reason] = number
         self._kinds.clear()
         summary.observations = self._observer.drain()
         return summary
+
+    def _start_summary(self) -> None:
+        self._summary, self._limits = Summary(), LogLimits()
+        self._rows: defaultdict[int, int] = defaultdict(int)
+        #: These sources have all the rows that the log would take, so the rest are only counted.
+        self._floods: dict[int, bytes] = {}
 
     def _observe(self) -> None:
         (decisions, verdicts, scores), self._unobserved = self._unobserved, ([], bytearray(), array("d"))
@@ -96,21 +101,34 @@ class Tally:
         self._observer.observe(self._second, self._model, decisions, np.frombuffer(verdicts, np.int8), rows)
 
     def _add_refusal(self, decision: Decision) -> None:
-        summary, event = self._summary, LogEvent.of(decision, self._second)
-        if not event.enforced:
-            why = why_let_through(decision.request, decision.ruling, decision.profile, decision.scores)
+        request, ruling, log = decision.request, decision.ruling, self._summary.log
+        if decision.verdict == "ALLOW":
+            why = why_let_through(request, ruling, decision.profile, decision.scores)
             if why == "monitor":
-                self.count("unenforced_decisions", event.verdict)
+                self.count("unenforced_decisions", ruling.verdict)
             elif why == "tunnel":
                 self.count("unseen_warnings")
-        if len(summary.log) + len(summary.warnings) >= _CROWDED_ROWS:
+        source = hash((request.client, decision.profile, ruling, decision.verdict, self._second))
+        if counted := self._floods.get(source):
+            log[counted] = log.get(counted, 0) + 1
+        else:
+            self._add_event(LogEvent.of(decision, self._second), source)
+
+    def _add_event(self, event: LogEvent, source: int) -> None:
+        log, warnings = self._summary.log, self._summary.warnings
+        if len(log) + len(warnings) >= _CROWDED_ROWS:
             event = self._limits.apply(event, len(event.to_json()), self._second)
-        is_warning = decision.verdict == "WARN" and (event.client or event.user) and event.url
-        if is_warning and len(summary.warnings) < MAX_WAITING_EVENTS:
-            summary.warnings.append(event)
-        if self._keeps_log:
-            text = event.to_json()
-            if len(summary.log) < MAX_WAITING_EVENTS or text in summary.log:
-                summary.log[text] = summary.log.get(text, 0) + 1
-            else:
-                self.count("dropped_log_rows")
+        is_warning = event.verdict == "WARN" and event.enforced and (event.client or event.user) and event.url
+        if is_warning and len(warnings) < MAX_WAITING_EVENTS:
+            warnings.append(event)
+        if not self._keeps_log:
+            return
+        if (text := event.to_json()) in log:
+            log[text] += 1
+        elif len(log) >= MAX_WAITING_EVENTS:
+            self.count("dropped_log_rows")
+        else:
+            log[text] = 1
+            self._rows[source] += 1
+            if self._rows[source] >= ROWS_OF_AN_ENTRY:
+                self._floods[source] = event.as_count().to_json()

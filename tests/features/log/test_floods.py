@@ -134,6 +134,15 @@ def test_a_worker_that_is_not_heard_keeps_room_for_others(policy_of, monkeypatch
     assert summary.warnings[-1][1:3] == ("http://warns.example/0", OTHER)
 
 
+def test_a_worker_only_counts_what_the_log_would_not_take(policy_of):
+    snapshot, worker = policy_of(POLICY).snapshot, tally.Tally(keeps_log=True)
+    urls = ["flood.example/again"] * 300 + [f"flood.example/{n}" for n in range(1000)] + ["lure.example"]
+    worker.add(decide(snapshot, [Request(url) for url in urls], 0), "m", 7200, 0)
+    repeats = {LogEvent.from_json(text).url: n for text, n in worker.summary().log.items()}
+    assert (len(repeats), repeats["http://flood.example/again"], repeats[""]) == (252, 300, 751)
+    assert repeats["http://lure.example/"] == 1
+
+
 def test_counts_add_up_in_one_row_a_minute(database, tmp_path):
     log_writer = LogWriter(database, Settings(StateFolder(tmp_path), Endpoint("", 0)), Counter())
     for at in (60, 119, 120):

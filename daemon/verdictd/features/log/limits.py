@@ -11,6 +11,9 @@ from itertools import islice
 
 from verdictd.features.log.events import LogEvent
 
+#: One client gets this many rows at once for one list entry, or for the model.
+ROWS_OF_AN_ENTRY = 250
+
 #: A longer row uses up more of an allowance.
 _ROW_BYTES = 256
 _MOST_REMEMBERED = 50_000
@@ -36,7 +39,7 @@ class _Allowances:
 
 class LogLimits:
     def __init__(self) -> None:
-        self._entries = _Allowances(250, 10)
+        self._entries = _Allowances(ROWS_OF_AN_ENTRY, 10)
         self._categories = _Allowances(500, 5)
         #: Once its category's allowance is spent, a client still gets a row for each further entry from this.
         self._first_rows = _Allowances(250, 10)
