@@ -15,7 +15,7 @@ def steady_requests(port, url, connections=2):
 
     def ask():
         connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
-        while not done.wait(0.002):
+        while not done.wait(0.01):
             try:
                 connection.request("POST", "/v1/decide", orjson.dumps({"url": url}))
                 reply = connection.getresponse()
