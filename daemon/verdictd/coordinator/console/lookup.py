@@ -11,7 +11,7 @@ from aiohttp import web
 from verdictd.base.errors import UserError
 from verdictd.coordinator.console.question import Question, asked, chosen_override, offer
 from verdictd.coordinator.console.rendering import link
-from verdictd.coordinator.console.review import find_report, uphold
+from verdictd.coordinator.console.review import find_complaint, uphold
 from verdictd.coordinator.console.visit import Visit, needs, redirect
 from verdictd.engine.answers import explain
 from verdictd.features.overrides.preview import check_tests
@@ -75,7 +75,7 @@ async def lift(visit: Visit) -> web.Response:
     await asyncio.to_thread(check_tests, question.snapshot, override, question.now)
     await visit.console.overrides.add(override, visit.actor)
     with suppress(UserError):  # the block is lifted all the same, and the report stays open
-        if "uphold" in visit.fields and (report := await find_report(visit)):
+        if "uphold" in visit.fields and (report := await find_complaint(visit)):
             await uphold(visit, report)
     fields = {**asked(visit), "lifted": override.key}
     fields.pop("report", None)

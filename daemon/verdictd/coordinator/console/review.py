@@ -30,7 +30,7 @@ async def review_audit(visit: Visit) -> web.Response:
 
 @routes.get("/reports", name="reports")
 @needs("label")
-async def review_reports(visit: Visit) -> web.Response:
+async def review_complaints(visit: Visit) -> web.Response:
     items, count = await visit.read(lambda c: (open_complaints(c, _ITEMS_A_PAGE), count_open(c)))
     return visit.render("review_reports.html", items=items, open_reports=count)
 
@@ -46,8 +46,8 @@ async def label_audit_item(visit: Visit) -> web.Response:
 
 @routes.post("/reports")
 @needs("label")
-async def label_report(visit: Visit) -> web.Response:
-    """The form brings the URL and receipt along, so that a slip can be mended after the report is closed."""
+async def label_complaint(visit: Visit) -> web.Response:
+    """The form brings the URL and receipt along, so that a slip can be mended after it is closed."""
     fields = visit.fields
     if fields.get("label") != "dismiss":
         await _accept(visit, fields.get("url"), fields.get("label"), fields.get("id"))
@@ -55,7 +55,7 @@ async def label_report(visit: Visit) -> web.Response:
     return _done(visit, "reports")
 
 
-async def find_report(visit: Visit) -> sa.Row[Any] | None:
+async def find_complaint(visit: Visit) -> sa.Row[Any] | None:
     """Returns the complaint that the field `report` names, if it is still open."""
     if (number := visit.number("report")) is None:
         return None
@@ -63,9 +63,9 @@ async def find_report(visit: Visit) -> sa.Row[Any] | None:
     return await visit.read(lambda c: c.execute(complaints.select().filter_by(id=number)).first())
 
 
-async def uphold(visit: Visit, report: sa.Row[Any]) -> None:
-    await _accept(visit, report.url, "benign", report.receipt)
-    await _close(visit, report.id)
+async def uphold(visit: Visit, complaint: sa.Row[Any]) -> None:
+    await _accept(visit, complaint.url, "benign", complaint.receipt)
+    await _close(visit, complaint.id)
 
 
 async def _accept(visit: Visit, url: str | None, label: str | None, given_id: str | None) -> None:
