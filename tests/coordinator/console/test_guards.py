@@ -39,7 +39,7 @@ def call(operator, route, **fields):
 
 
 def test_the_table_holds_every_route():
-    routes = {f"{route.method} {route.path[1:]}" for route in app.ROUTES}
+    routes = {f"{route.method} {route.path[1:]}" for route in app.all_routes()}
     assert routes == {*RIGHTS, "GET sign-in", "POST sign-in"}
 
 

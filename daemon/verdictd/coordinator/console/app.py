@@ -1,4 +1,4 @@
-"""Adds the console's pages to the coordinator, behind the guards that keep other sites away from them."""
+"""Adds the console's pages to the coordinator, behind a sign-in and the guards that keep other sites away."""
 
 from collections.abc import Iterable
 from http import HTTPStatus
@@ -11,11 +11,10 @@ from aiohttp.typedefs import Handler
 
 from verdictd.base.errors import DatabaseUnavailableError, LimitError, UserError
 from verdictd.coordinator.console.rendering import MENU, PREFIX, link
-from verdictd.coordinator.console.visit import CONSOLE, Console, redirect
+from verdictd.coordinator.console.visit import CONSOLE, Console, Visit, needs, read_fields, redirect
 from verdictd.web.replies import RETRY_LATER
 
-_MODULES = sorted({"sign_in", *(module for *_, module in MENU)})
-ROUTES = [route for module in _MODULES for route in import_module(f"{__package__}.{module}").routes]
+_routes = web.RouteTableDef()
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -34,12 +33,46 @@ _HEADERS = {
 def add_console(parent: web.Application, console: Console) -> None:
     app = web.Application(middlewares=[_guarded])
     app[CONSOLE] = console
-    app.add_routes(ROUTES)
+    app.add_routes(all_routes())
     app.router.add_get("", _to_console)
     app.router.add_static("/static", Path(__file__).with_name("static"))
     app.on_response_prepare.append(_add_headers)
     parent.router.add_get("/", _to_console)
     parent.add_subapp(PREFIX, app)
+
+
+def all_routes() -> list[web.AbstractRouteDef]:
+    modules = (import_module(f"{__package__}.{name}") for name in sorted({name for *_, name in MENU}))
+    return [*_routes, *(route for module in modules for route in module.routes)]
+
+
+@_routes.get("/sign-in")
+@_routes.post("/sign-in")
+async def sign_in(request: web.Request) -> web.Response:
+    console, fields = request.app[CONSOLE], await read_fields(request)
+    # Only the name of one of our own pages is followed.
+    wanted = fields["next"] if fields.get("next", "") in request.app.router else ""
+    if request.method != "POST":
+        if console.session_of(request):
+            return redirect(link(wanted))
+        return console.render("sign_in.html", None, next=wanted, refused=False)
+    if (cookie := console.sessions.begin(fields.get("token", ""))) is None:
+        return console.render("sign_in.html", None, 403, next=wanted, refused=True)
+    reply = redirect(link(wanted))
+    is_https = request.headers.get("Origin", "").startswith("https://")
+    reply.set_cookie(
+        console.sessions.cookie_name, cookie, path=PREFIX, httponly=True, samesite="Strict", secure=is_https
+    )
+    return reply
+
+
+@_routes.post("/sign-out")
+@needs("read")
+async def sign_out(visit: Visit) -> web.Response:
+    visit.console.sessions.end(visit.session)
+    reply = redirect(link("sign-in"))
+    reply.del_cookie(visit.console.sessions.cookie_name, path=PREFIX)
+    return reply
 
 
 async def _to_console(_: web.Request) -> web.Response:
