@@ -1,6 +1,7 @@
 """Who may call each of the console's routes, and from where."""
 
 import time
+from base64 import urlsafe_b64decode, urlsafe_b64encode
 from types import SimpleNamespace
 
 import pytest
@@ -53,8 +54,9 @@ def test_each_role_reaches_its_own_routes(daemon, role):
 def test_a_stranger_is_sent_to_sign_in(daemon):
     stranger = Operator(daemon)
     name, _, value = stranger.cookie.partition("=")
-    digest, end, *rest = value.split(".")
-    for cookie in ("", value[:-1], ".".join([digest, f"{end}0", *rest]), "\xe9.\xe9", daemon.token):
+    raw = urlsafe_b64decode(value + "==")
+    prolonged = urlsafe_b64encode(raw[:16] + raw[16:].replace(b'",', b'",9', 1)).decode().rstrip("=")
+    for cookie in ("", value[:-1], prolonged, "\xe9.\xe9", daemon.token):
         stranger.cookie = f"{name}={cookie}"
         for route in RIGHTS:
             assert call(stranger, route).headers["Location"].startswith("/console/sign-in"), route
