@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from datetime import datetime, tzinfo
+from datetime import date, datetime, timedelta, tzinfo
 from ipaddress import summarize_address_range
 from typing import Any
 
@@ -11,10 +11,15 @@ from verdictd.base.errors import UserError
 from verdictd.base.text import as_meant
 from verdictd.base.vocabulary import STANDARD_CATEGORIES
 from verdictd.lists.entries import Network, parse_network
+from verdictd.policy.dates import Dates
 from verdictd.policy.profile import Profile, Treatment
 from verdictd.policy.requests import DISTINGUISHED_NAME, Client, directory_name, identify
 from verdictd.urls.canonical import parse_address
 
+#: The overrides for everyone have a place of their own, since they apply in fewer places than the top level.
+EVERYONE = -1
+
+_A_DAY = timedelta(1)
 _REMEMBERED_CLIENTS = 50_000
 _REMEMBERED_NAME_LENGTH = 1024
 _ADDRESS_LIKE = re.compile(r"\d+\.\d+\..*|.*:.*")
@@ -87,6 +92,8 @@ class Layer:
     #: These are fields of `Treatment`, for every category and then for single ones.
     common: Mapping[str, Any] = field(default_factory=dict)
     categories: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    #: The whitelists of the places above apply here.
+    inherits: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,12 +103,24 @@ class Schedule:
     #: These are minutes since midnight.
     start: int
     end: int
+    name: str | None = None
+    #: None stands for every date.
+    dates: Dates | None = None
+    except_dates: Dates | None = None
 
-    def holds(self, day: int, minute: int) -> bool:
+    def starts_on(self, day: date) -> bool:
+        return (
+            day.weekday() in self.days
+            and (self.dates is None or day in self.dates)
+            and (self.except_dates is None or day not in self.except_dates)
+        )
+
+    def holds(self, day: date, minute: int) -> bool:
         if self.start < self.end:
-            return day in self.days and self.start <= minute < self.end
-        started_yesterday = (day - 1) % 7 in self.days and minute < self.end
-        return started_yesterday or (day in self.days and minute >= self.start)
+            return self.start <= minute < self.end and self.starts_on(day)
+        if minute < self.end:
+            return self.starts_on(day - _A_DAY)
+        return minute >= self.start and self.starts_on(day)
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,26 +177,26 @@ class Groups:
         key: tuple[Any, ...] = (group,)
         if group.schedules:
             clock = datetime.fromtimestamp(now, self.zone)
-            day, minute = clock.weekday(), clock.hour * 60 + clock.minute
-            key += tuple(schedule.layer for schedule in group.schedules if schedule.holds(day, minute))
+            day, minute = clock.date(), clock.hour * 60 + clock.minute
+            key += tuple(schedule for schedule in group.schedules if schedule.holds(day, minute))
         return self._profile(key)
 
     def profiles_with(self, place: int) -> list[Profile]:
-        """Returns a profile of each group that the place applies to."""
+        """Returns a profile of each group that is, holds or lies below the place."""
         keys: list[tuple[Any, ...]] = []
         for group in (self.rest, *self.named):
-            keys += [(group,)] if place in (self.top.place, group.layer.place) else []
-            keys += [(group, each.layer) for each in group.schedules if each.layer.place == place]
+            keys += [(group,)] if place in (EVERYONE, self.top.place, group.layer.place) else []
+            keys += [(group, each) for each in group.schedules if each.layer.place == place]
         return [self._profile(key) for key in keys]
 
     def _profile(self, key: tuple[Any, ...]) -> Profile:
-        """Takes a group and the layers of those of its schedules that hold."""
+        """Takes a group and those of its schedules that hold."""
         if (profile := self._profiles.get(key)) is None:
-            group = key[0]
-            profile = self._profiles[key] = self._overlay(group.name, [self.top, group.layer, *key[1:]])
+            profile = self._profiles[key] = self._overlay(key[0], key[1:])
         return profile
 
-    def _overlay(self, name: str, layers: list[Layer]) -> Profile:
+    def _overlay(self, group: Group, schedules: Sequence[Schedule]) -> Profile:
+        layers = [self.top, group.layer, *(schedule.layer for schedule in schedules)]
         treatments = {}
         for category in dict.fromkeys((*self.model_categories, *self.list_categories)):
             treatment = Treatment()
@@ -186,6 +205,16 @@ class Groups:
             treatments[category] = replace(treatment, warn=min(treatment.warn, treatment.block))
         settings = {key: value for layer in layers for key, value in layer.settings.items()}
         places = {layer.place: min(depth, 2) for depth, layer in enumerate(layers)}  # schedules rank alike
-        return Profile(
-            name, categories=self.model_categories, treatments=treatments, places=places, **settings
+        cut = max((depth for depth, layer in enumerate(layers) if not layer.inherits), default=0)
+        profile = Profile(
+            group.name,
+            categories=self.model_categories,
+            treatments=treatments,
+            places=places,
+            not_inherited=frozenset(layer.place for layer in layers[:cut]),
+            schedules=tuple(dict.fromkeys(schedule.name for schedule in schedules if schedule.name)),
+            **settings,
         )
+        if profile.takes_overrides_for_everyone:
+            places[EVERYONE] = 0
+        return profile

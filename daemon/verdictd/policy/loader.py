@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +15,10 @@ from verdictd.lists.cache import TableCache
 from verdictd.lists.compiler import check_entry_count
 from verdictd.lists.dialects import strip_comment
 from verdictd.policy import schema
+from verdictd.policy.dates import Dates
 from verdictd.policy.document import Document, Location, read_document, validate
 from verdictd.policy.feeds import Feed
-from verdictd.policy.groups import ClientIndex, Group, Groups, Layer, Schedule
+from verdictd.policy.groups import EVERYONE, ClientIndex, Group, Groups, Layer, Schedule
 from verdictd.policy.inputs import Inputs
 from verdictd.policy.list_loader import ListLoader, skipped_lines, tie_warnings
 from verdictd.policy.requests import Client, Request, require_client
@@ -111,10 +112,14 @@ class _Loader:
                     self._add_client_file(self._folder / client.file, number, clients)
         layer = self._layer(group, here)
         schedules = tuple(
-            Schedule(self._layer(s, (*here, "schedules", index)), frozenset().union(*s.days), s.start, s.end)
-            for index, s in enumerate(group.schedules)
+            self._schedule(each, (*here, "schedules", index)) for index, each in enumerate(group.schedules)
         )
         return Group(group.name or f"group-{number + 1}", layer, schedules)
+
+    def _schedule(self, given: schema.ScheduleKeys, here: Location) -> Schedule:
+        days = frozenset().union(*given.days)
+        dates = (Dates(chain(*items)) if items else None for items in (given.dates, given.except_dates))
+        return Schedule(self._layer(given, here), days, given.start, given.end, given.name, *dates)
 
     def _add_client_file(self, path: Path, group: int, clients: ClientIndex) -> None:
         for number, line in enumerate(self._inputs.text(path).splitlines(), 1):
@@ -135,7 +140,7 @@ class _Loader:
                 self._wanted_categories.setdefault(name, self._document.origin((*here, "categories", name)))
         common = _as_fields({**place.thresholds.given(), **place.warnings.given()})
         categories = {name: _as_fields(keys.given()) for name, keys in place.categories.items()}
-        return Layer(number, _as_fields(given), common, categories)
+        return Layer(number, _as_fields(given), common, categories, given.get("inherit", True))
 
     def _feed(self, given: schema.FeedKeys, number: int) -> Feed:
         name = given.name or f"feed-{number + 1}"
@@ -179,7 +184,7 @@ class _Loader:
             override = schema.OverrideKeys(entry=item) if isinstance(item, str) else item
             origin = document.origin(("whitelist", index))
             if override.group is None:
-                place = groups.top.place
+                place = EVERYONE
             elif group := groups.by_name(override.group):
                 place = group.layer.place
             else:

@@ -39,6 +39,14 @@ class Profile:
     )
     #: The whitelists and blacklists of these places apply. The place with the higher rank wins a tie.
     places: Mapping[int, int] = field(default_factory=dict)
+    #: Of these places only the blacklists apply, since a place below them has `inherit: false`.
+    not_inherited: frozenset[int] = frozenset()
+    #: These are the names of the active schedules that have one.
+    schedules: tuple[str, ...] = ()
+
+    @property
+    def takes_overrides_for_everyone(self) -> bool:
+        return not (self.default_block or self.not_inherited)
 
     @cached_property
     def columns(self) -> list[tuple[str, int]]:

@@ -22,6 +22,7 @@ from pydantic_core import core_schema
 from verdictd.base.errors import UserError
 from verdictd.base.vocabulary import DEFAULT_BLOCK, DEFAULT_WARN, Mode, Verdict
 from verdictd.policy import times
+from verdictd.policy.dates import DateRange, YearlyDate, parse_dates
 
 T = TypeVar("T")
 
@@ -58,6 +59,7 @@ Name = Annotated[str, Field(min_length=1, max_length=64, pattern=r"^[^\x00-\x1f\
 Category = Annotated[Name, AfterValidator(str.lower)]
 AllowOrBlock = Annotated[Literal["allow", "block"], Lower]
 TimeOfDay = Annotated[int, _typed(times.parse_time_of_day)]
+DateItem = Annotated[list[DateRange | YearlyDate], _typed(parse_dates)]
 
 
 class KnownKeys(BaseModel):
@@ -133,11 +135,24 @@ class Place(KnownKeys):
     """Have a proxy that inspects TLS enforce safe search."""
 
 
-class ScheduleKeys(Place):
+class InnerPlace(Place):
+    """A group and a schedule can each set this too."""
+
+    inherit: bool = True
+    """false: no whitelist entry or override from above applies here. Blacklists still do."""
+
+
+class ScheduleKeys(InnerPlace):
+    name: Name | None = None
+    """Shown on the block page."""
     days: Annotated[Many[Annotated[set[int], _typed(times.parse_days)]], Field(min_length=1)] = Field(
         default_factory=lambda: [set(range(7))]
     )
     """The days on which the period starts. Default: every day."""
+    dates: Annotated[Many[DateItem], Field(min_length=1)] = Field(default_factory=list)
+    """The period starts only on these: 2027-05-12, 2027-06-01..2027-06-04, or *-12-25 for every year."""
+    except_dates: Many[DateItem] = Field(default_factory=list, alias="except")
+    """The period does not start on these dates."""
     start: TimeOfDay = Field(default_factory=int, alias="from")
     end: TimeOfDay = Field(default_factory=int, alias="to")
     """At or before `from`, this is on the next day."""
@@ -147,7 +162,7 @@ class ClientFile(KnownKeys):
     file: str
 
 
-class GroupKeys(Place):
+class GroupKeys(InnerPlace):
     name: Name | None = None
     clients: Many[TextOr[ClientFile]] = []
     """Addresses, ranges, `user:NAME`, `group:DIRECTORY GROUP`, or files of them."""

@@ -18,6 +18,8 @@ _UNITS |= {"days": 86400, "weeks": 7 * 86400}
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[Tt\s]\s*(\d.*))?")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4})(?:,?\s+(\d.*))?")
 _MONTH_NAMED = re.compile(r"(?:(\d\d?)[-. ]+)?([a-zA-Z]{3,})[-. ]+(?:(\d\d?),? )?(\d{4})(?:,?\s+(\d.*))?")
+_DIGITS_ALONE = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)(?:[Tt\s]\s*(\d.*))?")
+_ORDINAL_ENDING = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b", re.I)
 _MONTHS = "january february march april may june july august september october november december"
 
 
@@ -75,10 +77,20 @@ def parse_moment(text: str, zone: tzinfo | None, *, end_of_day: bool = False) ->
         raise UserError(f"{text!r} is no date; write it as 2027-06-30 or 2027-06-30T16:00:00Z") from None
 
 
+def parse_day(text: str) -> date:
+    try:
+        day, clock = _split_moment(text)
+    except ValueError:
+        raise UserError(f"{text!r} is no date; write it as 2027-06-30 or 2027-07-01..2027-08-15") from None
+    if clock is not None:
+        raise UserError(f"{text!r} holds more than a date; the time of day goes in `from` and `to`")
+    return day
+
+
 def _split_moment(text: str) -> tuple[date, str | None]:
-    if found := _YEAR_FIRST.fullmatch(text):
+    if found := _YEAR_FIRST.fullmatch(text) or _DIGITS_ALONE.fullmatch(text):
         return date(int(found[1]), int(found[2]), int(found[3])), found[4]
-    if found := _MONTH_NAMED.fullmatch(text):
+    if found := _MONTH_NAMED.fullmatch(_ORDINAL_ENDING.sub("", text)):
         month = [name.startswith(found[2].lower()) for name in _MONTHS.split()].index(True) + 1
         return date(int(found[4]), month, int(found[1] or found[3] or 0)), found[5]
     if not (found := _YEAR_LAST.fullmatch(text)):

@@ -59,9 +59,12 @@ def policies(feed_url):
         return st.one_of(keys(required, **more, **dict.fromkeys(names, items)) for names in spellings)
 
     clock = one_of("00:00", "8am", "22:30")
-    schedule = place(days=some(one_of("mon-fri", "weekends", "wed")), to=clock, **{"from": clock})
+    dates = some(one_of("2001-06-30", "2001-01-01..2999-12-31", "*-12-25"))
+    period = {"days": some(one_of("mon-fri", "weekends", "wed")), "from": clock, "to": clock}
+    period |= {"dates": dates, "except": dates}
+    schedule = place(name=one_of("Exam"), inherit=st.booleans(), **period)
     client = one_of("192.0.2.0/25", "2001:db8::/32", "user:pupil7", "group:staff", {"file": "clients.txt"})
-    group = {"clients": some(client), "schedules": some(schedule)}
+    group = {"clients": some(client), "schedules": some(schedule), "inherit": st.booleans()}
     feed = keys({"source": one_of("list.txt", feed_url)}, category=category, refresh=one_of("1h", "2d"))
     folder = keys({"source": one_of("folder"), "name": one_of("folders")}, categories=keys(games=category))
     test = keys(

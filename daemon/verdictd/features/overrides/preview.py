@@ -12,7 +12,7 @@ from verdictd.features.log.search import Search, search_log
 from verdictd.features.overrides.items import Override
 from verdictd.lists.compiler import TableBuilder
 from verdictd.lists.entries import parse_entry
-from verdictd.policy.groups import Group, Groups
+from verdictd.policy.groups import EVERYONE, Group, Groups
 from verdictd.policy.own_lists import Listing
 from verdictd.policy.profile import Profile
 from verdictd.policy.requests import Request
@@ -87,7 +87,7 @@ def _is_entry(text: str) -> bool:
 def _with(snapshot: Snapshot, override: Override) -> Snapshot:
     policy, entry = snapshot.policy, parse_entry(override.entry)
     groups, inline = policy.groups, dict(policy.lists.inline)
-    place = (groups.top if override.group is None else group_named(groups, override.group).layer).place
+    place = EVERYONE if override.group is None else group_named(groups, override.group).layer.place
     listing = Listing(True, None, override.end(groups.zone), override.entry, "this override")
     listings = inline.get(entry, {})
     inline[entry] = {**listings, place: [*listings.get(place, ()), listing]}
