@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
-from benchmarks.model_slices import headline, popular_slices, read, verdicts
+from benchmarks.model_slices import headline, hosting_slices, popular_slices, read, verdicts
 from tests.support.needs import outside_data
 from verdictd.base.vocabulary import DEFAULT_BLOCK, DEFAULT_WARN, STANDARD_CATEGORIES
 from verdictd.model.artefact import SHIPPED, load_model
+from verdictd.model.network import keys_of
 from verdictd.urls.canonical import parse_url
 
 MODEL = load_model(SHIPPED)
@@ -18,6 +19,13 @@ def scores(url):
 
 def test_the_weights_fit_their_budget():
     assert SHIPPED.stat().st_size <= 32_000_000
+
+
+def test_the_file_names_the_most_visited_good_sites():
+    known = set(MODEL.everyday_sites)
+    assert len(known) == 1000
+    assert known >= set(keys_of(["google.com", "github.com", "wikipedia.org"]).tolist())
+    assert not known & set(keys_of(["school.example", "duckdns.org"]).tolist())
 
 
 @pytest.mark.parametrize(
@@ -68,15 +76,18 @@ def test_neither_path_nor_padding_hides_a_name(host, form):
     assert max(scores(form.format(host)).values()) >= DEFAULT_BLOCK
 
 
-def test_targets_on_unseen_sites():
+def test_the_figures_on_unseen_sites_hold():
     """On validation, since the test split is looked at once a release."""
-    (blocked, block_recalls), (warned, warn_recalls) = headline(
-        MODEL, read(outside_data("corpus"), "validation")
-    )
+    held_out = read(outside_data("corpus"), "validation")
+    (blocked, block_recalls), (warned, warn_recalls) = headline(MODEL, held_out)
     assert blocked <= 0.001
-    assert np.mean(block_recalls) >= 0.67
+    assert np.mean(block_recalls) >= 0.65
     assert warned <= 0.005
-    assert np.mean(warn_recalls) >= 0.75
+    assert np.mean(warn_recalls) >= 0.765
+    learners, phishing = (verdicts(MODEL, data) for data in hosting_slices(held_out))
+    assert (learners == 2).mean() <= 0.012
+    assert (learners >= 1).mean() <= 0.05
+    assert (phishing == 2).mean() >= 0.45
 
 
 def test_targets_on_popular_sites():

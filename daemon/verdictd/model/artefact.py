@@ -37,10 +37,11 @@ class ModelError(UserError):
 def save_model(model: Model, path: Path) -> None:
     about = {
         "format": FORMAT,
-        "checksum": _checksum(model, model.categories),
+        "checksum": _checksum(model, model.categories, model.everyday_sites),
         "info": asdict(model.info),
         "categories": model.categories,
         "suffixes": model.suffixes,
+        "everyday_sites": model.everyday_sites,
     }
     tensors = {name: np.ascontiguousarray(tensor) for name, tensor in model.weights._asdict().items()}
     with replacing(path) as file:
@@ -68,11 +69,12 @@ def _read(data: mmap.mmap, path: Path) -> Model:
         raise ModelError(f"{path} is a model of format {about['format']!r}; this release reads 1 and 2")
     tensors = {name: _tensor(memoryview(data)[start:], entry) for name, entry in header.items()}
     if about["format"] == 1:
-        categories, checked = STANDARD_CATEGORIES, []
+        categories, everyday, checked = STANDARD_CATEGORIES, (), []
         tensors["gradient_sums"] = tensors.pop("firmness")
     else:
-        categories, checked = tuple(about["categories"]), [about["categories"]]
-    model = Model(ModelInfo(**about["info"]), categories, about["suffixes"], Weights(**tensors))
+        categories, everyday = tuple(about["categories"]), tuple(about["everyday_sites"])
+        checked = [categories, everyday]
+    model = Model(ModelInfo(**about["info"]), categories, about["suffixes"], Weights(**tensors), everyday)
     if _checksum(model, *checked) != about["checksum"] or not _is_sound(model):
         raise ModelError(f"{path} is damaged: its weights don't match its checksum or each other")
     return model

@@ -45,6 +45,9 @@ class Model:
     categories: tuple[str, ...]
     suffixes: Mapping[str, int]
     weights: Weights
+    #: The 64-bit XXH3 hashes of the most visited good sites, which a threat feed may not close. No score
+    #: depends on them.
+    everyday_sites: tuple[int, ...] = ()
 
     @cached_property
     def version(self) -> str:

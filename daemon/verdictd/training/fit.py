@@ -13,7 +13,7 @@ from verdictd.training.dataset import Dataset
 from verdictd.training.fitting.descent import Descent, Trainable, label_loss
 from verdictd.training.fitting.examples import real_sites
 from verdictd.training.fitting.from_scratch import Progress, Trainer
-from verdictd.training.fitting.known_sites import with_known_sites
+from verdictd.training.fitting.known_sites import everyday_sites, with_known_sites
 from verdictd.training.fitting.mixing import BENIGN, Rows, chances, drawn
 from verdictd.training.fitting.new_categories import with_new_categories
 from verdictd.training.fitting.scaling import best_line, calibrated, scaled
@@ -58,7 +58,7 @@ def fit(
         suffixes, weights = dict(base.suffixes), _improved(base, train, random, progress)
     progress("Learning known sites", 1)
     info = ModelInfo(datetime.now(UTC).isoformat(timespec="seconds"), len(train), train.fingerprint, notes)
-    return Model(info, categories, suffixes, weights)
+    return Model(info, categories, suffixes, weights, base.everyday_sites if base else everyday_sites(train))
 
 
 def _new(

@@ -19,6 +19,14 @@ _FAMOUS, _RANKED, _OPERATORS, _PLAIN = 20.0, 10.0, 10.0, 1.0
 _FAMOUS_UP_TO = 20_000
 _LEAST_AGREEMENT = 0.9
 _MOST_SITES = 400_000
+_EVERYDAY_SITES = 1000
+
+
+def everyday_sites(data: Dataset) -> tuple[int, ...]:
+    """Returns the hashes of the good sites with the best ranks."""
+    ranked = np.flatnonzero((data.labels == BENIGN) & (data.ranks > 0))
+    sites = dict.fromkeys(data.sites[row] for row in ranked[np.argsort(data.ranks[ranked], kind="stable")])
+    return tuple(sorted(keys_of(list(sites)[:_EVERYDAY_SITES]).tolist()))
 
 
 def with_known_sites(weights: Weights, data: Dataset, parts: Parts, *, operators: bool) -> Weights:

@@ -24,7 +24,6 @@ Mask = NDArray[np.bool_]
 # Sources that call a site good because it is visited. Many of those sites aren't.
 _POPULARITY_LISTS = ("tranco", "umbrella", "majestic", "v2fly", "ut1-categories")
 _GOOD_ROWS_A_SITE, _HARMFUL_ROWS_A_SITE = 4, 1.5
-_LONGEST_SPLICE = 48
 _WORD = re.compile(r"(?<![a-z0-9])[a-z]{3,13}(?=[-_ .]([a-z]{3,13})(?![a-z0-9]))")
 
 
@@ -84,28 +83,6 @@ def emphasis(data: Dataset, parts: Parts, suffixes: Suffixes) -> NDArray[np.intp
 def drawn(chances: NDArray[np.float64], random: np.random.Generator) -> NDArray[np.intp]:
     """Returns the rows of one pass. One whose chance is above 1 comes more than once."""
     return np.arange(len(chances)).repeat((chances + random.random(len(chances))).astype(int))
-
-
-def spliced(rows: Rows, random: np.random.Generator) -> Rows:
-    """Returns names that nobody has seen, for teachers to judge. Their labels mean nothing.
-
-    Each text keeps its start, and goes on as another of its class does after the same two characters.
-    """
-
-    def splice(texts: NDArray[np.object_]) -> NDArray[np.object_]:
-        places = np.flatnonzero(texts != "")
-        old = texts[places].tolist()
-        cuts = (random.random(len(old)) * np.fromiter(map(len, old), int, len(old)) + 1).astype(int).tolist()
-        joints = np.array([text[max(0, at - 2) : at] for text, at in zip(old, cuts, strict=True)])
-        order = np.lexsort((joints, rows.labels[places])).tolist()
-        new = texts.copy()
-        new[places[order]] = [
-            (old[first][: cuts[first]] + old[second][cuts[second] :])[:_LONGEST_SPLICE]
-            for first, second in zip(order, order[1:] + order[:1], strict=True)
-        ]
-        return new
-
-    return rows._replace(names=splice(rows.names), subs=splice(rows.subs), paths=splice(rows.paths))
 
 
 def word_pairs(rows: Rows) -> list[str]:

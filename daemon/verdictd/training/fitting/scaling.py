@@ -13,7 +13,7 @@ from verdictd.training.fitting.mixing import BENIGN
 
 #: The shares of good validation sites that the default thresholds refuse. Other sites will differ by chance,
 #: so both lie below what is promised: 0.1% and 0.5%.
-_BLOCKED, _WARNED = 0.00065, 0.004
+_BLOCKED, _WARNED = 0.00075, 0.0043
 # Where too few good sites, or wrong labels, would put the thresholds' log-odds somewhere absurd.
 _BLOCK_RANGE, _LEAST_GAP = (3.0, 9.0), 1.0
 _LARGEST_HEAD_START = 2.6
