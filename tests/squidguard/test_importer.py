@@ -100,7 +100,11 @@ def test_a_mistake_is_named_with_its_line(tmp_path, text, message):
         *(("src a {\n%s\n}", line) for line in ("execuserlist ls /home | sed 's/}//'", "log a.log")),
         ("src a {\n%s\n}", "ldapusersearch ldap://dc.example/?uid?sub?(uid=x)"),
         ("src a {\n%s\n}", "iplist missing"),
-        ("time a {\n%s\n}", "date *.12.24 12:00-24:00"),
+        *(
+            ("time a {\n%s\n}", f"date {dates}")
+            for dates in ("*.12.24-*.12.26", "*.02.30", "2027.13.01", "2027.05.02-2027.05.01", "soon")
+        ),
+        ("time a {\n%s\n}", "date 2027.12.31 22:00-02:00"),
         ("time a {\n%s\n}", "weekly * 22:00-06:00"),
         ("dest a {\n%s\n}", "redirect 302:http://a.example/#why"),
         ("dest a {\n%s\n}", "sparkle on"),

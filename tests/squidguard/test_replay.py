@@ -140,7 +140,6 @@ CLIENTS = [
 ]
 USERS = ("-", "-", "-", "pupil7", "teacher1", "TEACHER2", "head")
 MINUTES = (0, 479, 480, 719, 720, 780, 989, 990, 1079, 1080, 1319, 1320)
-SUNDAY = range(MONDAY + 6 * 86400, MONDAY + 7 * 86400)
 
 
 def generated_log(path):
@@ -160,13 +159,9 @@ def generated_log(path):
 
 def cause_of_difference(switch, visit, now_blocked):
     """The line whose note announces it, and words of that note."""
-    at, client, url, user = visit
+    _, client, url, user = visit
     if user == "head" and ip_address(client) not in ip_network("10.0.9.0/24") and not now_blocked:
         return switch.line_of("src office"), "only its users count"
-    if int(at) in SUNDAY and client.startswith(("10.0.1.", "10.0.2.", "10.0.3.")):
-        a_week_on = (int(at) + 7 * 86400, *visit[1:])
-        if switch.squidguard_blocks([a_week_on]) == [now_blocked]:
-            return switch.line_of("date 2027"), "not dates"
     known = {
         ("/zzzzzz", False): ("expressions:3", "RE2 refuses"),
         ("mixed.example/adulthood", False): (switch.line_of("porn/urls"), "whole path segments"),
@@ -194,7 +189,7 @@ def test_every_difference_from_squidguard_is_announced_by_line(tmp_path):
             assert cause, f"{visit} is now {'blocked' if now else 'allowed'}"
             assert switch.noted(*cause), cause
             causes[cause] += 1
-    assert len(causes) == 9, causes
+    assert len(causes) == 8, causes
 
 
 def random_configuration(draw):
@@ -239,3 +234,42 @@ def test_pass_order_and_hours_carry_over_exactly(tmp_path, seed):
     ]
     pairs = zip(visits, switch.squidguard_blocks(visits), switch.verdictd_blocks(visits), strict=True)
     assert [visit for visit, before, now in pairs if before != now] == [], switch.text
+
+
+DATE_LINES = [
+    "2027.01.30",
+    "2027-01-29 - 2027-02-02",
+    "2027.01.31-2028.01.30",
+    "2027.02.01-2027.02.29",
+    "*.01.31",
+    "*-*-01",
+    "*.02.*",
+    "2027.*.30",
+    "2028.01.*",
+    "*.*.*",
+]
+#: These lie around the end of January, in two years, and on 1 and 2 March.
+DAYS_ON = (24, 25, 26, 27, 28, 29, 30, 56, 57, 391, 392, 393, 394)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_dates_carry_over_exactly(tmp_path, seed):
+    draw = random.Random(seed)
+    hours = ["", "00:00-00:00", "08:00-12:00", "08:00 - 10:00 12:00-14:00"]
+    text = ""
+    for name in "abc":
+        lines = "".join(f"date {each} {draw.choice(hours)}\n" for each in draw.sample(DATE_LINES, 2))
+        text += f"time t{name} {{\n{draw.choice(['', 'weekly mtwhf 08:00-16:00'])}\n{lines}}}\n"
+    text += "src room {\nip 10.0.0.1\nwithin ta\n}\nsrc all-rooms {\nip 10.0.0.0/24\n}\n"
+    text += "dest games {\ndomainlist games\noutside tb\n}\ndest chat {\ndomainlist chat\n}\n"
+    text += "acl {\nroom {\npass chat none\n}\nall-rooms within tc {\npass !games !chat all\n} else {\n"
+    text += "pass !games all\n}\ndefault {\npass none\nredirect http://blocked.example/\n}\n}"
+    switch = Switch(tmp_path, text, {"games": "games.example\n", "chat": "chat.example\n"})
+    visits = [
+        (MONDAY + day * 86400 + hour * 3600 + 10, f"10.0.0.{number}", f"http://{host}.example/", "-")
+        for day, hour, number, host in product(DAYS_ON, (0, 9, 11, 13), (1, 2), ("games", "chat", "news"))
+    ]
+    pairs = zip(visits, switch.squidguard_blocks(visits), switch.verdictd_blocks(visits), strict=True)
+    assert [visit for visit, before, now in pairs if before != now] == [], switch.text
+    assert not any("`date" in note for note in switch.notes)
+    assert not any("never active" in warning for warning in switch.policy.warnings)

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import date
 from itertools import product
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from verdictd.base.errors import UserError
 from verdictd.policy.times import parse_day
 
 #: Every day of the year is a date in this one.
-LEAP_YEAR = 2000
+_LEAP_YEAR = 2000
 
 #: A comma parts two items, except in `May 12, 2027`.
 _BETWEEN_ITEMS = re.compile(r"[,;](?!\s*\d{4}(?![-/.]?\d))")
@@ -24,6 +24,9 @@ class DateRange(NamedTuple):
 
     first: date
     last: date
+
+    def days(self) -> Iterator[date]:
+        return map(date.fromordinal, range(self.first.toordinal(), self.last.toordinal() + 1))
 
     def __str__(self) -> str:
         return str(self.first) if self.first == self.last else f"{self.first}..{self.last}"
@@ -49,8 +52,11 @@ class Dates:
                 self.ranges.append(each)
 
     def __contains__(self, day: date) -> bool:
+        return self.in_a_range(day) or (day.month, day.day) in self.yearly
+
+    def in_a_range(self, day: date) -> bool:
         begun = bisect_right(self.ranges, (day, date.max))
-        return (begun > 0 and day <= self.ranges[begun - 1].last) or (day.month, day.day) in self.yearly
+        return begun > 0 and day <= self.ranges[begun - 1].last
 
 
 def parse_dates(text: str) -> list[DateRange | YearlyDate]:
@@ -79,7 +85,7 @@ def _starred(text: str) -> Iterable[DateRange | YearlyDate]:
         range(1, 13) if month is None else [month], range(1, 32) if day is None else [day]
     ):
         try:
-            days.append(date(LEAP_YEAR if year is None else year, *numbers))
+            days.append(date(_LEAP_YEAR if year is None else year, *numbers))
         except ValueError:
             continue
     if not days:

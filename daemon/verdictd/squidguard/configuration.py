@@ -8,7 +8,7 @@ from typing import NamedTuple
 from verdictd.squidguard.destinations import Destination, read_destination
 from verdictd.squidguard.sources import Source, read_source
 from verdictd.squidguard.syntax import Notes, Statement
-from verdictd.squidguard.weeks import ALWAYS, Week, read_time
+from verdictd.squidguard.weeks import Times, Week
 
 _DEFAULT_HOME = "/var/lib/squidguard/db"
 _LOGS = "every refusal goes to the decision log, which `verdictd log` reads"
@@ -37,7 +37,7 @@ class Configuration:
         """`home` takes the place of `dbhome`. A relative `dbhome` starts at `folder`."""
         self._notes = notes
         times = (each for each in statements if each.keyword == "time")
-        self._times = {self._name(each): read_time(each.body or [], notes) for each in times}
+        self.times = Times({self._name(each): each.body or [] for each in times}, notes)
         named = (self._name(each) for each in statements if each.keyword == "dbhome")
         self._home = (home or folder / next(named, _DEFAULT_HOME)).absolute()
         self.sources: list[Source] = []
@@ -60,14 +60,14 @@ class Configuration:
 
     def _timed(self, statements: list[Statement]) -> Iterator[tuple[Statement, Week, list[Statement]]]:
         """Yields each statement with its time and the rest of its body. `else` takes the head before it."""
-        head, week = None, ALWAYS
+        head, week = None, self.times.always
         for statement in statements:
             if statement.keyword != "else":
-                head, week = statement, ALWAYS
+                head, week = statement, self.times.always
             elif head is None:
                 raise self._notes.error(statement.line, "this `else` follows no block")
             else:
-                head, week = replace(head, line=statement.line), ALWAYS - week
+                head, week = replace(head, line=statement.line), self.times.always - week
             if (own := self._week(statement.arguments[-2:], statement.line)) is not None:
                 week = own
             body = []
@@ -84,9 +84,10 @@ class Configuration:
         """Returns None unless the words are `within NAME` or `outside NAME`."""
         if len(words) != 2 or words[0] not in ("within", "outside"):
             return None
-        if words[1] not in self._times:
+        if words[1] not in self.times.weeks:
             raise self._notes.error(line, f"no time block is named `{words[1]}`")
-        return self._times[words[1]] if words[0] == "within" else ALWAYS - self._times[words[1]]
+        week = self.times.weeks[words[1]]
+        return week if words[0] == "within" else self.times.always - week
 
     def _read(self, statement: Statement, week: Week, body: list[Statement]) -> None:
         keyword, line, notes = statement.keyword, statement.line, self._notes
@@ -147,10 +148,10 @@ class Configuration:
         if not defaults:
             line = self.acls[0].line
             self._notes.changed(line, "with no `default` acl squidGuard filters nobody; the policy does")
-            return Acl("default", line, ALWAYS, [Step("all", True, line)])
+            return Acl("default", line, self.times.always, [Step("all", True, line)])
         *earlier, last = defaults
         for acl in earlier:
             self._notes.left_out(acl.line, f"squidGuard never uses this: the default is on line {last.line}")
-        if last.week != ALWAYS and not earlier:
+        if last.week != self.times.always and not earlier:
             self._notes.left_out(last.line, "the time: squidGuard applies `default` at all hours")
         return last

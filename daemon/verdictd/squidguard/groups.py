@@ -14,7 +14,7 @@ from verdictd.squidguard.configuration import Configuration
 from verdictd.squidguard.pass_lines import PassTranslator, Rules
 from verdictd.squidguard.sources import Member, Source, Span
 from verdictd.squidguard.syntax import Notes
-from verdictd.squidguard.weeks import ALWAYS, Week
+from verdictd.squidguard.weeks import Week
 
 
 @dataclass(frozen=True)
@@ -32,24 +32,26 @@ def plan_groups(configuration: Configuration, notes: Notes) -> list[PlannedGroup
     def group(sources: tuple[Source, ...], clients: Sequence[Member | Path]) -> PlannedGroup:
         periods: dict[Rules, Week] = {}
         for stretch in stretches:
-            rules = translator.rules(configuration.acl_at(sources, min(stretch)), min(stretch))
+            minute = min(stretch)
+            rules = translator.rules(configuration.acl_at(sources, minute), minute)
             periods[rules] = periods.get(rules, frozenset()) | stretch
         return PlannedGroup(sources, clients, periods)
 
-    groups = []
+    groups, always = [], configuration.times.always
     members = _comparable_members(configuration.sources)
     for position, source in enumerate(configuration.sources):
         later = configuration.sources[position + 1 :]
-        *shares, (chain, _) = _split((source,), members[source], later, members)
+        *shares, (chain, _) = _split((source,), members[source], later, members, always)
         groups += [group(sources, _joined(share)) for sources, share in shares]
         groups.append(group(chain, source.written))
-        _note_other_kinds(source, later, notes)
+        if source.week != always:
+            _note_other_kinds(source, later, notes)
     return [*groups, group((), [])]
 
 
 def _stretches(configuration: Configuration) -> list[Week]:
     """Returns the week, cut so that nothing starts or ends within a piece."""
-    stretches = [ALWAYS]
+    stretches = [configuration.times.always]
     weeks = {each.week for each in configuration.sources} | {each.week for each in configuration.acls}
     for week in weeks | {each.week for each in configuration.destinations}:
         stretches = [piece for stretch in stretches for piece in (stretch & week, stretch - week) if piece]
@@ -71,16 +73,20 @@ def _comparable_members(sources: list[Source]) -> dict[Source, set[Member]]:
 
 
 def _split(
-    chain: tuple[Source, ...], clients: set[Member], later: list[Source], members: dict[Source, set[Member]]
+    chain: tuple[Source, ...],
+    clients: set[Member],
+    later: list[Source],
+    members: dict[Source, set[Member]],
+    always: Week,
 ) -> Iterator[tuple[tuple[Source, ...], set[Member]]]:
     for position, source in enumerate(later):
-        if not ALWAYS.difference(*(each.week for each in chain)):
+        if not always.difference(*(each.week for each in chain)):
             break
         shared = clients & members[source]
         if shared and shared == clients:
             chain = (*chain, source)
         elif shared:
-            yield from _split((*chain, source), shared, later[position + 1 :], members)
+            yield from _split((*chain, source), shared, later[position + 1 :], members, always)
             clients = clients - shared
     yield chain, clients
 
@@ -96,6 +102,6 @@ def _joined(members: set[Member]) -> list[Member]:
 def _note_other_kinds(source: Source, later: list[Source], notes: Notes) -> None:
     kinds = set(map(type, source.members))
     others = [f"`{each.name}`" for each in later if set(map(type, each.members)) - kinds]
-    if kinds and others and source.week != ALWAYS:
+    if kinds and others:
         cause = f"outside its hours, a client of `{source.name}` no longer falls to {' or '.join(others)}"
         notes.changed(source.line, f"{cause}: a group can't ask for an address and a user at once")

@@ -17,7 +17,7 @@ from verdictd.squidguard.destinations import Destination
 from verdictd.squidguard.groups import PlannedGroup, plan_groups
 from verdictd.squidguard.pass_lines import Item, Rules
 from verdictd.squidguard.syntax import Notes, parse
-from verdictd.squidguard.weeks import Window, windows_of
+from verdictd.squidguard.weeks import MINUTES_A_WEEK, Times, Window
 
 _HEAD = """\
 # Imported from {origin}
@@ -40,7 +40,7 @@ def import_configuration(path: Path, home: Path | None = None) -> tuple[str, lis
     notes = Notes(path)
     text = "\n".join(webencodings.decode(content, "utf-8")[0].replace("\r\n", "\n").split("\r"))
     configuration = Configuration(parse(text, notes), path.parent, home, notes)
-    policy = _PolicyWriter(plan_groups(configuration, notes)).text(path.absolute())
+    policy = _PolicyWriter(plan_groups(configuration, notes), configuration.times).text(path.absolute())
     if len(policy.encode()) > MAX_POLICY_BYTES:
         raise LimitError(f"{path}: the policy would pass the limit of 4 MiB; shorten the expression lists")
     return policy, notes.lines()
@@ -62,8 +62,8 @@ class _Names:
 
 
 class _PolicyWriter:
-    def __init__(self, groups: list[PlannedGroup]) -> None:
-        self._groups, self._anchors = groups, count(1)
+    def __init__(self, groups: list[PlannedGroup], times: Times) -> None:
+        self._groups, self._times, self._anchors = groups, times, count(1)
         periods = [rules for group in groups for rules in group.periods]
         self._feeds = sorted({feed for rules in periods for feed in rules.feeds}, key=lambda each: each.line)
         listed = [item.destination for rules in periods for item in rules.blacklist]
@@ -105,7 +105,8 @@ class _PolicyWriter:
 
     def _timed_settings(self, group: PlannedGroup, top: Rules) -> Iterator[str]:
         """Lists add up, so the group gets what its periods share, and schedules get the remainder."""
-        usual = min(group.periods, key=lambda r: (len(r.whitelist + r.blacklist), -len(group.periods[r])))
+        ordinary = {r: len(week.intersection(range(MINUTES_A_WEEK))) for r, week in group.periods.items()}
+        usual = min(group.periods, key=lambda r: (len(r.whitelist + r.blacklist), -ordinary[r]))
         base = _shared(list(group.periods), usual)
         yield from self._settings(base, top)
         if base.blocks_rest:
@@ -113,7 +114,7 @@ class _PolicyWriter:
         schedules = [
             line
             for rules, week in group.periods.items()
-            for line in self._schedules(windows_of(week), list(self._settings(rules, base)))
+            for line in self._schedules(self._times.windows_of(week), list(self._settings(rules, base)))
         ]
         if schedules:
             yield "schedules:  # by this machine's clock, unless `timezone` is set"
@@ -121,9 +122,11 @@ class _PolicyWriter:
 
     def _schedules(self, windows: list[Window], settings: list[str]) -> Iterator[str]:
         """The settings are written once, and further windows refer to them."""
-        if not settings:
+        if not (settings and windows):
             return
-        first, *others = ([f"days: {_flow(w.days)}", f'from: "{w.start}"', f'to: "{w.end}"'] for w in windows)
+        # The others take over the first one's keys. They can empty its `except`, but not its `dates`.
+        leader, *rest = sorted(windows, key=lambda window: (bool(window.dates), bool(window.except_dates)))
+        first, *others = (_window_keys(each, bool(leader.except_dates)) for each in (leader, *rest))
         anchor = f"period-{next(self._anchors)}" if others else None
         yield from _item([f"&{anchor}"] * bool(anchor) + first + settings)
         for window in others:
@@ -144,6 +147,15 @@ class _PolicyWriter:
         refused = _without(rules.blacklist, under.blacklist)
         yield from _listed("whitelist", (_list_item(item) for item in allowed))
         yield from _listed("blacklist", (_list_item(i, self._categories[i.destination]) for i in refused))
+
+
+def _window_keys(window: Window, needs_except: bool) -> list[str]:
+    keys = [f"days: {_flow(window.days)}", f'from: "{window.start}"', f'to: "{window.end}"']
+    if window.dates:
+        keys.append(f"dates: {_flow(window.dates)}")
+    if window.except_dates or needs_except:
+        keys.append(f"except: {_flow(window.except_dates)}")
+    return keys
 
 
 def _categories(destinations: list[Destination]) -> dict[Destination, str]:

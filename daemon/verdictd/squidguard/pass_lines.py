@@ -13,7 +13,6 @@ from verdictd.lists.entries import Entry, parse_entry
 from verdictd.squidguard.configuration import Acl, Configuration, Step
 from verdictd.squidguard.destinations import Destination, EntrySet, entries_of, is_address
 from verdictd.squidguard.syntax import Notes
-from verdictd.squidguard.weeks import ALWAYS
 
 _MAX_COPIED = 500
 
@@ -44,7 +43,7 @@ class _Check(NamedTuple):
 class PassTranslator:
     def __init__(self, configuration: Configuration, notes: Notes) -> None:
         self._configuration, self._notes = configuration, notes
-        self._addresses = Destination("in-addr", 0, ALWAYS, entries=["0.0.0.0/0"])
+        self._addresses = Destination("in-addr", 0, configuration.times.always, entries=["0.0.0.0/0"])
         self._rules: dict[tuple[tuple[_Check, ...], bool], Rules] = {}
         self._shared: dict[tuple[Destination, Destination], list[Entry]] = {}
         self._entry_sets: dict[Destination, EntrySet] = {}
