@@ -30,17 +30,22 @@ def check(
         registered_categories,
         warn_of_missing_feeds,
     )
+    from verdictd.lists.set_aside import set_aside_notes
 
     snapshot, now = offline_snapshot(file, state, database, model), time.time()
     policy = snapshot.policy
     warn_of_missing_feeds(state, policy)
     not_run = run_tests(snapshot, now, registered_categories(StateFolder.at(state), database))
-    for warning in (*policy.warnings, *tunnel_warnings(snapshot, now), *not_run):
+    feed_notes = [note for feed in policy.feeds for note in set_aside_notes(feed.name, feed.set_aside)]
+    for warning in (*policy.warnings, *feed_notes, *tunnel_warnings(snapshot, now), *not_run):
         notice(f"warning: {warning}")
     entries = len(policy.lists.inline) + len(policy.lists.regexes)
-    entries += sum(file.compiled.entries for file in policy.lists.files)
+    entries += sum(file.compiled.entries - len(file.set_aside) for file in policy.lists.files)
     entries += sum(feed.counts[0] for feed in policy.feeds)
     counts = f"entries: {entries:,}, groups: {len(policy.groups.named)}, feeds: {len(policy.feeds)}"
+    set_aside = sum(len(feed.set_aside) for feed in policy.feeds)
+    if set_aside := set_aside + sum(len(each.set_aside) for each in policy.lists.files):
+        counts += f", set aside: {set_aside:,}"
     print(f"{file} is valid ({counts}, tests passed: {len(policy.tests) - len(not_run)})")
 
 

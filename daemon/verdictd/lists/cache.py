@@ -14,6 +14,7 @@ import xxhash
 from verdictd.base.errors import UserError
 from verdictd.lists.compiled import FORMAT, CompiledList, DamagedTableError
 from verdictd.lists.compiler import compile_list
+from verdictd.lists.set_aside import rules_digest
 from verdictd.lists.sources import digest_of, files_of
 
 #: A larger source gets a process of its own, which takes no turn from our threads and leaves no heap behind.
@@ -33,7 +34,7 @@ class TableCache:
     def get(self, source: Path, size: int | None = None) -> tuple[CompiledList, str]:
         """Returns the list and its source's digest. Of a single file, `size` takes only the start."""
         digest = digest_of(source, size)
-        ending = f"{digest}.{FORMAT}.table"
+        ending = f"{digest}.{rules_digest()}.{FORMAT}.table"
         prefix = "" if self.borrowed is None else xxhash.xxh3_64_hexdigest(os.fsencode(source)) + "-"
         path = self.folder / f"{prefix}{ending}"
         for candidate in (path, *([self.borrowed / ending] if self.borrowed else [])):

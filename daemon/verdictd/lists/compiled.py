@@ -14,6 +14,7 @@ import orjson
 import xxhash
 
 from verdictd.base.files import replacing
+from verdictd.lists.set_aside import WideEntry
 from verdictd.lists.table import ListTable
 
 #: This is part of each file's name. Raise it when the layout, the keys or the reading of a dialect changes.
@@ -36,6 +37,11 @@ class Part:
     examples: list[tuple[int, str]] = field(default_factory=list)
     #: Links give the file these other names.
     aliases: list[str] = field(default_factory=list)
+    #: These entries are in the table, but a use of the list may set them aside.
+    wide: list[WideEntry] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.wide = [WideEntry(*each) for each in self.wide]
 
     def within(self, source: str) -> str:
         return f"{source}/{self.name}" if self.name else source
@@ -75,7 +81,7 @@ class CompiledList:
     def save(self, path: Path) -> None:
         table = self.table
         facts = [len(table.keys), len(table.parents), table.depth, table.prefix_lengths, self.parts]
-        header = orjson.dumps(facts)
+        header = orjson.dumps(facts, default=tuple)
         header += b" " * (-(len(header) + 1) % 8) + b"\n"
         pieces = (header, table.keys.data, table.values.data, table.parents.data, table.bloom.data)
         checksum = xxhash.xxh3_64()

@@ -18,8 +18,18 @@ from verdictd.base.vocabulary import MAX_LIST_ENTRIES
 from verdictd.lists.compiled import CompiledList, Part
 from verdictd.lists.dialects import SIMPLE_LINES, read_line
 from verdictd.lists.entries import Entry
+from verdictd.lists.set_aside import WideEntry, wide_among, width_of
 from verdictd.lists.sources import DAMAGE, SourceReader
-from verdictd.lists.table import FLAG_BITS, MAX_POSITION, WWW, ListTable, bloom_places, host_key, keys_of
+from verdictd.lists.table import (
+    EXCEPTION,
+    FLAG_BITS,
+    MAX_POSITION,
+    WWW,
+    ListTable,
+    bloom_places,
+    host_key,
+    keys_of,
+)
 
 _MIN_BLOOM_BYTES = 64
 
@@ -47,15 +57,19 @@ class TableBuilder:
         if entry.prefix_length is not None:
             self._prefix_lengths.add(entry.prefix_length)
 
-    def add_names(self, names: list[bytes | None], www: list[bytes | None], first_position: int) -> None:
+    def add_names(
+        self, names: list[bytes | None], www: list[bytes | None], first_position: int
+    ) -> NDArray[np.uint64]:
         """Adds canonical host names at consecutive positions, without the cost of an `Entry` each.
 
-        None is a gap. `www` is set where the name was written with that prefix.
+        None is a gap. `www` is set where the name was written with that prefix. Returns the names' keys.
         """
         values = np.arange(first_position, first_position + len(names), dtype=np.uint32) << FLAG_BITS
         values[np.fromiter(www, bool, len(www))] |= WWW
         self._values.frombytes(values[np.fromiter(names, bool, len(names))].tobytes())
-        self._keys.frombytes(np.fromiter(map(host_key, filter(None, names)), np.uint64).tobytes())
+        keys = np.fromiter(map(host_key, filter(None, names)), np.uint64)
+        self._keys.frombytes(keys.tobytes())
+        return keys
 
     def build(self, part_starts: Sequence[int] = ()) -> ListTable:
         """Within one part, only the first of an entry's repeats is kept."""
@@ -128,7 +142,7 @@ def _read_part(builder: TableBuilder, part: Part, blocks: Iterator[bytes]) -> in
             _read_block(builder, part, block, position)
         position += lines
         check_entry_count(len(builder))
-        if part.skipped > _MAX_SKIPPED:
+        if part.skipped + len(part.wide) > _MAX_SKIPPED:
             raise LimitError(f"more than the limit of {_MAX_SKIPPED:,} lines that are no entries")
     part.entries = len(builder) - before
     return position
@@ -143,7 +157,9 @@ def _refuse_other_formats(start: bytes) -> None:
 
 def _read_block(builder: TableBuilder, part: Part, block: bytes, first_position: int) -> None:
     cells = SIMPLE_LINES.split(block)
-    builder.add_names(cells[2::4], cells[1::4], first_position)
+    names, www = cells[2::4], cells[1::4]
+    keys = builder.add_names(names, www, first_position)
+    part.wide += wide_among(names, www, keys, first_position - part.start + 1)
     others = cells[3::4]
     if not any(others):
         return
@@ -153,6 +169,8 @@ def _read_block(builder: TableBuilder, part: Part, block: bytes, first_position:
         try:
             for entry, flags in read_line(line.decode(), is_url=part.holds_urls):
                 builder.add(entry, position, flags)
+                if not flags & EXCEPTION and (width := width_of(entry)):
+                    part.wide.append(WideEntry(position - part.start + 1, str(entry), width))
         except UserError as error:
             part.skipped += 1
             if len(part.examples) < _EXAMPLES:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from verdictd.base.errors import UserError
 from verdictd.base.vocabulary import STANDARD_CATEGORIES
 from verdictd.lists.entries import Entry, parse_entry
+from verdictd.lists.set_aside import is_top_level
 from verdictd.lists.table import EXCEPTION, IMPORTANT
 from verdictd.urls.canonical import parse_address
 
@@ -73,7 +74,7 @@ def strip_comment(line: str) -> str:
 
 def _entry(text: str) -> Entry:
     entry = parse_entry(text)
-    if entry.is_one_label:
+    if entry.is_one_label and not is_top_level(str(entry)):
         raise UserError(f"{text!r} is a one-label name")
     return entry
 

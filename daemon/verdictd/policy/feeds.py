@@ -1,5 +1,7 @@
 """A feed is someone else's list, which blocks under a category. This module finds its rulings."""
 
+import os
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,29 +10,54 @@ from itertools import compress
 
 import xxhash
 
+from verdictd.base.errors import UserError
 from verdictd.lists.compiled import CompiledList, Part
-from verdictd.lists.table import Lookup, Match
+from verdictd.lists.set_aside import SetAside, Width, is_everyday
+from verdictd.lists.table import EXCEPTION, Lookup, Match
 from verdictd.policy.own_lists import blocking_matches
 from verdictd.policy.profile import Profile
 from verdictd.policy.requests import Ruling
+
+#: A feed can't close an everyday service under these categories.
+_THREATS = ("phishing", "malware")
+_VARIABLE = re.compile(r"\$\{([^}]*)\}")
 
 
 @dataclass(frozen=True, eq=False)
 class Feed:
     name: str
-    #: This is an http(s) URL, which may hold a secret, or the path of a file or folder.
+    #: This is an http(s) URL, with each `${NAME}` still in it, or the path of a file or folder.
     source: str
     refresh: float
     category: str | None
     #: If only some folders are used, this gives the category of each.
     folders: Mapping[str, str]
+    #: The feed may name top-level domains and public suffixes.
+    suffixes: bool = False
+    #: This is the `file:line` of its source in the policy.
+    origin: str = ""
     #: This is none until the first download.
     compiled: CompiledList | None = None
     digest: str = ""
 
     @property
     def is_remote(self) -> bool:
-        return self.source.lower().startswith(("http://", "https://"))
+        return self.source.lower().startswith(("http://", "https://")) or bool(
+            _VARIABLE.fullmatch(self.source)
+        )
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """Returns the environment variables that the URL names, with their secret values."""
+        names = _VARIABLE.findall(self.source) if self.is_remote else []
+        return {name: os.environ.get(name, "").strip() for name in names}
+
+    def secret_url(self) -> str:
+        """Returns the URL with its keys filled in, for the download alone."""
+        values = self.variables
+        if unset := [name for name, value in values.items() if not value]:
+            raise UserError(f"its source needs the environment variable {unset[0]}, which is not set")
+        return _VARIABLE.sub(lambda found: values[found[1]], self.source)
 
     @property
     def copy_name(self) -> str:
@@ -49,9 +76,33 @@ class Feed:
 
     @property
     def counts(self) -> tuple[int, int]:
-        """Returns the numbers of entries and of skipped lines, in the parts that are used."""
+        """Returns the numbers of entries in use and of skipped lines, in the parts that are used."""
         used = list(compress(self._parts, self.part_categories))
-        return sum(part.entries for part in used), sum(part.skipped for part in used)
+        return sum(part.entries for part in used) - len(self.set_aside), sum(part.skipped for part in used)
+
+    @cached_property
+    def set_aside(self) -> list[SetAside]:
+        return [
+            SetAside(name, entry)
+            for name, part, categories in zip(
+                self._part_names, self._parts, self.part_categories, strict=True
+            )
+            for entry in sorted(part.wide)
+            if any(self._sets_aside(entry.width, category) for category in categories)
+        ]
+
+    def _sets_aside(self, width: Width, category: str | None) -> bool:
+        return not self.suffixes if width == "suffix" else category in _THREATS
+
+    @cached_property
+    def _widths(self) -> dict[str, Width]:
+        return {entry.rule: entry.width for part in self._parts for entry in part.wide}
+
+    def _holds(self, match: Match, category: str | None, host: str) -> bool:
+        """Even a suffix that is asked for spares the everyday services under it from a threat feed."""
+        if (width := self._widths.get(match.rule)) is None or match.flags & EXCEPTION:
+            return True
+        return not (self._sets_aside(width, category) or (category in _THREATS and is_everyday(host)))
 
     @cached_property
     def entries_by_category(self) -> Counter[str | None]:
@@ -72,12 +123,14 @@ class Feed:
         for number, matches in compiled.table.find(lookup).items():
             if number in rulings:
                 continue
-            treatments = profiles[number].treatments
+            treatments, host = profiles[number].treatments, lookup.urls[number].host
             rulings_by_match: dict[Match, Ruling] = {}
             for match in matches:
                 part, line = compiled.locate(match.position)
                 for category in self.part_categories[part]:
-                    if category is None or treatments[category].enabled:
+                    if (category is None or treatments[category].enabled) and self._holds(
+                        match, category, host
+                    ):
                         origin = f"{self._part_names[part]}:{line}"
                         rulings_by_match[match] = Ruling(
                             "BLOCK", category, "feed", match.rule, origin, self.name

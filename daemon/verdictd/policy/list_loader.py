@@ -12,6 +12,7 @@ from verdictd.base.errors import UserError
 from verdictd.lists.compiled import CompiledList
 from verdictd.lists.compiler import TableBuilder
 from verdictd.lists.entries import Entry, parse_entry
+from verdictd.lists.set_aside import set_aside_notes
 from verdictd.lists.table import EXCEPTION, FLAG_BITS, WWW, ListTable
 from verdictd.policy import schema
 from verdictd.policy.inputs import Inputs
@@ -24,7 +25,7 @@ class ListLoader:
         self._inputs, self._folder, self._zone = inputs, folder, zone
         self._inline: dict[Entry, Listings] = {}
         self._regexes: dict[str, Listings] = {}
-        self._files: dict[Path, ListFile] = {}
+        self._files: dict[tuple[Path, bool], ListFile] = {}
         self.warnings: list[str] = []
         #: The blacklists block under these categories.
         self.categories: set[str] = set()
@@ -59,11 +60,12 @@ class ListLoader:
             return item.regex, self._regexes.setdefault(item.regex, {})
         if item.file:
             path = self._folder / item.file
-            if path not in self._files:
+            if (use := (path, item.suffixes)) not in self._files:
                 compiled, _ = self._inputs.compiled(path)
-                self._files[path] = ListFile(str(path), compiled)
+                self._files[use] = ListFile(str(path), compiled, item.suffixes)
                 self.warnings += skipped_lines(str(path), compiled)
-            return item.file, self._files[path].listings
+                self.warnings += set_aside_notes(str(path), self._files[use].set_aside)
+            return item.file, self._files[use].listings
         return str(item.entry), self._entry(str(item.entry), origin)
 
     def _entry(self, text: str, origin: str) -> Listings:

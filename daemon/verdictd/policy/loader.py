@@ -144,10 +144,14 @@ class _Loader:
 
     def _feed(self, given: schema.FeedKeys, number: int) -> Feed:
         name = given.name or f"feed-{number + 1}"
-        feed = Feed(name, given.source, given.refresh, given.category, given.categories)
-        with _at(self._document.origin(("feeds", number, "source"))):
+        origin = self._document.origin(("feeds", number, "source"))
+        feed = Feed(
+            name, given.source, given.refresh, given.category, given.categories, given.suffixes, origin
+        )
+        with _at(origin):
             if feed.is_remote:
-                parse_url(feed.source)
+                if not feed.variables:
+                    parse_url(feed.source)
                 if self._state:
                     with suppress(Exception):  # a copy that can't be used is downloaded anew
                         compiled, digest = self._inputs.cache.get(self._state.feeds / feed.copy_name)

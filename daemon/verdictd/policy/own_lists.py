@@ -10,6 +10,7 @@ import re2
 
 from verdictd.lists.compiled import CompiledList
 from verdictd.lists.entries import Entry
+from verdictd.lists.set_aside import SetAside, names_top_level
 from verdictd.lists.table import EXCEPTION, IMPORTANT, ListTable, Lookup, Match, Specificity
 from verdictd.policy.profile import Profile
 from verdictd.policy.requests import Ruling
@@ -44,7 +45,14 @@ _Candidate = tuple[tuple[Specificity, int, bool], Ruling]
 class ListFile:
     name: str
     compiled: CompiledList
+    #: The file may name top-level domains.
+    suffixes: bool = False
     listings: Listings = field(default_factory=dict)
+
+    @cached_property
+    def set_aside(self) -> list[SetAside]:
+        parts = [] if self.suffixes else self.compiled.parts
+        return [SetAside(part.within(self.name), e) for part in parts for e in part.wide if e.is_top_level]
 
     def origin(self, position: int) -> str:
         part, line = self.compiled.locate(position)
@@ -135,7 +143,10 @@ class OwnLists:
             places = sorted({place for profile in set(profiles) for place in profile.places})
             for file in dict.fromkeys(f for place in places for f in self._files_by_place.get(place, ())):
                 for number, matches in file.compiled.table.find(lookup).items():
-                    yield number, file.listings, matches, file
+                    if kept := [
+                        match for match in matches if file.suffixes or not names_top_level(match.rule)
+                    ]:
+                        yield number, file.listings, kept, file
         if self.regexes:
             for number, url in enumerate(lookup.urls):
                 for found in self._search(url):

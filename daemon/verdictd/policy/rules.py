@@ -99,7 +99,8 @@ class Policy:
     def _lookup_needs(self) -> tuple[set[int], bool]:
         tables = [self.lists.table, *(compiled.table for compiled in self.compiled_lists)]
         lengths = {length for table in tables for length in table.prefix_lengths}
-        return lengths, any(entry.is_one_label for entry, _ in self.lists.inline)
+        asked = any(feed.suffixes for feed in self.feeds) or any(file.suffixes for file in self.lists.files)
+        return lengths, asked or any(entry.is_one_label for entry, _ in self.lists.inline)
 
     def rulings(
         self, urls: Sequence[Url], profiles: Sequence[Profile], now: float

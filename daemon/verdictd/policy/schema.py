@@ -105,11 +105,15 @@ class ListItem(KnownKeys):
     category: Category | None = None
     until: str | None = None
     """When the item expires."""
+    suffixes: bool = False
+    """Whether the file may name whole top-level domains."""
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         if sum(map(bool, (self.entry, self.file, self.regex))) != 1:
             raise ValueError("needs exactly one of `entry`, `file` and `regex`")
+        if self.suffixes and not self.file:
+            raise ValueError("takes `suffixes` only with `file`")
         return self
 
 
@@ -172,12 +176,14 @@ class GroupKeys(InnerPlace):
 class FeedKeys(KnownKeys):
     name: Name | None = None
     source: Annotated[str, Field(min_length=1)]
-    """An http(s) URL, a file or a folder."""
+    """An http(s) URL, a file or a folder. In a URL, ${NAME} stands for that environment variable."""
     category: Category | None = None
     categories: Section[dict[str, Category]] = {}
     """For an archive or folder: each folder to use, with its category."""
     refresh: Annotated[float, _typed(times.parse_duration)] = Field(default_factory=lambda: 86400.0)
     """How often a URL is downloaded. Default: 24h."""
+    suffixes: bool = False
+    """Whether the feed may name top-level domains and public suffixes, such as co.za."""
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:

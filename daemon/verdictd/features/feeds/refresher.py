@@ -175,7 +175,7 @@ class FeedRefresher:
     async def _refresh(self, feed: Feed) -> None:
         incoming = self._folder / f"{feed.copy_name}{PARTIAL_SUFFIX}"
         try:
-            if facts := await download(feed.source, incoming, self._newest(feed)):
+            if facts := await download(feed.secret_url(), incoming, self._newest(feed)):
                 await self._install(feed, incoming, replace(facts, checked_at=time.time()))
             elif refused := self._waiting(feed):
                 await self._install(feed, refused.path, replace(refused.facts, checked_at=time.time()))
