@@ -122,6 +122,7 @@ def _feeds():
     columns = {
         "Entries": over("min", "feed_entries", "feed"),
         "Skipped lines": over("max", "feed_skipped_lines", "feed"),
+        "Set aside": over("max", "feed_set_aside_entries", "feed"),
         "Age, hours": age + " / 3600",
         "Refresh, hours": over("max", "feed_refresh_interval_seconds", "feed") + " / 3600",
     }

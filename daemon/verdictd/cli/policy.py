@@ -31,12 +31,14 @@ def check(
         warn_of_missing_feeds,
     )
     from verdictd.lists.set_aside import set_aside_notes
+    from verdictd.policy.feeds import check_keys
 
     snapshot, now = offline_snapshot(file, state, database, model), time.time()
     policy = snapshot.policy
+    feed_notes = check_keys(policy.feeds)
     warn_of_missing_feeds(state, policy)
     not_run = run_tests(snapshot, now, registered_categories(StateFolder.at(state), database))
-    feed_notes = [note for feed in policy.feeds for note in set_aside_notes(feed.name, feed.set_aside)]
+    feed_notes += [note for feed in policy.feeds for note in set_aside_notes(feed.name, feed.set_aside)]
     for warning in (*policy.warnings, *feed_notes, *tunnel_warnings(snapshot, now), *not_run):
         notice(f"warning: {warning}")
     entries = len(policy.lists.inline) + len(policy.lists.regexes)

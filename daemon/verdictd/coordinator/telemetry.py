@@ -116,6 +116,7 @@ def snapshot_metrics(snapshot: Snapshot, refresher: FeedRefresher, now: float) -
         ("loaded", "0 until its first download is in use.", {f.name: f.compiled is not None for f in feeds}),
         ("entries", "Entries in use.", {feed.name: feed.counts[0] for feed in feeds}),
         ("skipped_lines", "Lines that could not be honoured.", {feed.name: feed.counts[1] for feed in feeds}),
+        ("set_aside_entries", "Entries too wide to be used.", {f.name: len(f.set_aside) for f in feeds}),
         ("age_seconds", "Since it was last known to be current.", {f.name: refresher.age(f) for f in feeds}),
         ("refresh_interval_seconds", "Between downloads.", {feed.name: feed.refresh for feed in remote}),
     ):

@@ -22,8 +22,6 @@ from verdictd.urls.canonical import parse_url, site_of
 
 Width = Literal["suffix", "everyday"]
 
-_MAX_NOTES = 10
-
 
 class WideEntry(NamedTuple):
     line: int
@@ -50,9 +48,9 @@ class SetAside(NamedTuple):
         return f"{self.file}:{line}: set aside: `{rule}` {cause}"
 
 
-def set_aside_notes(name: str, entries: list[SetAside]) -> list[str]:
-    others = len(entries) - _MAX_NOTES
-    return [*map(str, entries[:_MAX_NOTES]), *[f"{name}: {others:,} more entries set aside"] * (others > 0)]
+def set_aside_notes(name: str, entries: list[SetAside], most: int = 20) -> list[str]:
+    others = len(entries) - most
+    return [*map(str, entries[:most]), *[f"{name}: {others:,} more entries set aside"] * (others > 0)]
 
 
 def names_top_level(rule: str) -> bool:

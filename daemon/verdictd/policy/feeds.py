@@ -7,10 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
+from urllib.parse import quote, unquote
 
 import xxhash
 
-from verdictd.base.errors import UserError
+from verdictd.base.errors import PolicyError, UserError
 from verdictd.lists.compiled import CompiledList, Part
 from verdictd.lists.set_aside import SetAside, Width, is_everyday
 from verdictd.lists.table import EXCEPTION, Lookup, Match
@@ -20,7 +21,7 @@ from verdictd.policy.requests import Ruling
 
 #: A feed can't close an everyday service under these categories.
 _THREATS = ("phishing", "malware")
-_VARIABLE = re.compile(r"\$\{([^}]*)\}")
+VARIABLE = re.compile(r"\$\{(\w+)\}", re.A)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,21 +44,33 @@ class Feed:
     @property
     def is_remote(self) -> bool:
         return self.source.lower().startswith(("http://", "https://")) or bool(
-            _VARIABLE.fullmatch(self.source)
+            VARIABLE.fullmatch(self.source)
         )
 
     @property
     def variables(self) -> dict[str, str]:
         """Returns the environment variables that the URL names, with their secret values."""
-        names = _VARIABLE.findall(self.source) if self.is_remote else []
+        names = VARIABLE.findall(self.source) if self.is_remote else []
         return {name: os.environ.get(name, "").strip() for name in names}
+
+    @property
+    def missing_key(self) -> str | None:
+        """Says which variable must be set before the feed can be downloaded, if any."""
+        unset = " and ".join(name for name, value in self.variables.items() if not value)
+        return f"the environment variable {unset} is not set, or is empty" if unset else None
 
     def secret_url(self) -> str:
         """Returns the URL with its keys filled in, for the download alone."""
-        values = self.variables
-        if unset := [name for name, value in values.items() if not value]:
-            raise UserError(f"its source needs the environment variable {unset[0]}, which is not set")
-        return _VARIABLE.sub(lambda found: values[found[1]], self.source)
+        if self.missing_key:
+            raise UserError(self.missing_key)
+        return VARIABLE.sub(lambda found: self.variables[found[1]], self.source)
+
+    def without_keys(self, message: str) -> str:
+        """A server or a resolver may repeat a key, perhaps encoded or in another letter case."""
+        for name, value in self.variables.items():
+            for spelling in filter(None, (value, quote(value, safe=""), unquote(value))):
+                message = re.sub(re.escape(spelling), f"${{{name}}}", message, flags=re.I)
+        return message
 
     @property
     def copy_name(self) -> str:
@@ -146,6 +159,21 @@ class Feed:
     @cached_property
     def _part_names(self) -> list[str]:
         return [part.within(self.name if self.is_remote else self.source) for part in self._parts]
+
+
+def check_keys(feeds: Sequence[Feed]) -> list[str]:
+    """Raises `PolicyError` for a feed that lacks its key and so would block nothing.
+
+    One that has a download goes on filtering, and only gets a warning.
+    """
+    warnings = []
+    for feed in feeds:
+        if cause := feed.missing_key:
+            advice = "under systemd, set it in /etc/verdictd/environment and restart the service"
+            warnings.append(f"{feed.origin}: the feed `{feed.name}` can't be downloaded: {cause}; {advice}")
+            if feed.compiled is None:
+                raise PolicyError(warnings[-1])
+    return warnings
 
 
 def _is_in(paths: list[str], folder: str) -> bool:

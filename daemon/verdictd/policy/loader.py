@@ -17,7 +17,7 @@ from verdictd.lists.dialects import strip_comment
 from verdictd.policy import schema
 from verdictd.policy.dates import Dates
 from verdictd.policy.document import Document, Location, read_document, validate
-from verdictd.policy.feeds import Feed
+from verdictd.policy.feeds import VARIABLE, Feed
 from verdictd.policy.groups import EVERYONE, ClientIndex, Group, Groups, Layer, Schedule
 from verdictd.policy.inputs import Inputs
 from verdictd.policy.list_loader import ListLoader, skipped_lines, tie_warnings
@@ -150,6 +150,8 @@ class _Loader:
         )
         with _at(origin):
             if feed.is_remote:
+                if feed.source.count("${") != len(VARIABLE.findall(feed.source)):
+                    raise UserError("write an environment variable as ${NAME}, in letters, digits and `_`")
                 if not feed.variables:
                     parse_url(feed.source)
                 if self._state:

@@ -8,12 +8,14 @@ from aiohttp import web
 from verdictd.base.errors import UserError
 from verdictd.coordinator.console.visit import Visit, needs
 from verdictd.features.complaints.table import count_open
+from verdictd.lists.set_aside import set_aside_notes
 from verdictd.quality.maths.confusion import ANY
 from verdictd.store.history import changes
 
 routes = web.RouteTableDef()
 
 _WINDOW = "30d"
+_MAX_SET_ASIDE = 100
 
 
 @routes.get("/")
@@ -43,6 +45,9 @@ async def overview(visit: Visit) -> web.Response:
         unloaded={
             feed.name: console.snapshots.feeds.faults.get(feed.source)
             for feed in console.snapshots.unloaded_feeds
+        },
+        set_aside={
+            feed.name: set_aside_notes(feed.name, feed.set_aside, _MAX_SET_ASIDE) for feed in policy.feeds
         },
         waiting=console.models.waiting,
         monitoring=[profile.group for profile in profiles if profile.mode != "enforce"],

@@ -1,11 +1,12 @@
 """Fetches one feed, and tells a good download from one that must not replace the last good copy."""
 
 import asyncio
+import mmap
 import os
 import time
 import zlib
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 from pathlib import Path
@@ -173,9 +174,21 @@ async def _save(reply: aiohttp.ClientResponse, target: Path) -> None:
         raise UserError("the download has no stated length and ends within a line, so may be cut off")
 
 
+def remove_keys(feed: Feed, file: Path, facts: CopyFacts) -> CopyFacts:
+    """Blocks. Blanks a key that the server repeats in a comment or an ETag, since both would be stored."""
+    for key in feed.variables.values() if file.stat().st_size else ():
+        with file.open("r+b") as opened, mmap.mmap(opened.fileno(), 0) as text:
+            secret, end = os.fsencode(key), 0
+            while text[:2] != b"PK" and (start := text.find(secret, end)) >= 0:  # a zip file has checksums
+                end = start + len(secret)
+                if text[text.rfind(b"\n", 0, start) + 1] in b"#;!":
+                    text[start:end] = b"*" * len(secret)
+    return facts if feed.without_keys(facts.etag) == facts.etag else replace(facts, etag="")
+
+
 def require_plausible(before: Feed, after: Feed, copy: Path) -> None:
     """Each category is judged apart, so that a large one can't hide the loss of a small one."""
-    if not after.counts[0]:
+    if not after.entries_by_category.total():
         lacking = f"; it has no folder `{after.missing_folders[0]}`" if after.missing_folders else ""
         raise UserError(f"the download holds no entries{lacking}")
     for category, had in before.entries_by_category.items():

@@ -9,13 +9,15 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from traceback import format_exception
 
 import xxhash
 
 from verdictd.base.errors import LimitError, UserError
 from verdictd.base.files import PARTIAL_SUFFIX
-from verdictd.features.feeds.downloads import CopyFacts, StatusError, download, require_plausible
+from verdictd.features.feeds.downloads import CopyFacts, StatusError, download, remove_keys, require_plausible
 from verdictd.lists.cache import TableCache
+from verdictd.lists.set_aside import set_aside_notes
 from verdictd.lists.sources import files_of
 from verdictd.policy.feeds import Feed
 from verdictd.policy.rules import Policy
@@ -136,10 +138,11 @@ class FeedRefresher:
     def _note_failure(self, feeds: list[Feed], error: Exception) -> None:
         """All of `feeds` have the same source."""
         self.failures.update(feed.name for feed in feeds)
-        self.faults[feeds[0].source] = str(error)
+        self.faults[feeds[0].source] = cause = feeds[0].without_keys(str(error))
         kept = "keeping the last good copy" if feeds[0].compiled else "there is no copy to use yet"
         is_our_fault = not isinstance(error, UserError | OSError)
-        log.warning("Feed %s: %s; %s", feeds[0].name, error, kept, exc_info=is_our_fault)
+        trace = feeds[0].without_keys("".join(["\n", *format_exception(error)])) if is_our_fault else ""
+        log.warning("Feed %s: %s; %s%s", feeds[0].name, cause, kept, trace)
 
     def _forget_failure(self, source: str) -> None:
         self.faults.pop(source, None)
@@ -176,6 +179,7 @@ class FeedRefresher:
         incoming = self._folder / f"{feed.copy_name}{PARTIAL_SUFFIX}"
         try:
             if facts := await download(feed.secret_url(), incoming, self._newest(feed)):
+                facts = await asyncio.to_thread(remove_keys, feed, incoming, facts)
                 await self._install(feed, incoming, replace(facts, checked_at=time.time()))
             elif refused := self._waiting(feed):
                 await self._install(feed, refused.path, replace(refused.facts, checked_at=time.time()))
@@ -212,6 +216,8 @@ class FeedRefresher:
                 self.compiling_since = math.inf
         await asyncio.to_thread(self.remember_copies)
         log.info("Feed %s: %d entries, %d lines skipped", feed.name, *fresh.counts)
+        for note in set_aside_notes(feed.name, fresh.set_aside):
+            log.info("Feed %s", note)
         await self._note_success(feed, facts)
 
     async def _compile(self, feed: Feed, file: Path) -> Feed:

@@ -82,6 +82,8 @@ def offline_snapshot(
 
 def warn_of_missing_feeds(state: Path | None, *policies: Policy) -> None:
     root = StateFolder.at(state).root
-    for name in dict.fromkeys(feed.name for each in policies for feed in each.feeds if feed.compiled is None):
+    missing = {feed.name: feed for each in policies for feed in each.feeds if feed.compiled is None}
+    for name, feed in missing.items():
         advice = "" if state else "; name the daemon's folder with --state"
+        advice += f" (and {feed.missing_key})" if feed.missing_key else ""
         notice(f"warning: the feed `{name}` counts as empty, since {root} holds no download of it{advice}")

@@ -14,6 +14,7 @@ from verdictd.features.reloading.watching import Watcher, open_files, still_chan
 from verdictd.lists.cache import TableCache
 from verdictd.lists.compiled import CompiledList, DamagedTableError
 from verdictd.model.scorer import Model
+from verdictd.policy.feeds import check_keys
 from verdictd.policy.inputs import Inputs, LastGood, Reading, Record, read_source, signature_of
 from verdictd.policy.loader import load_policy
 from verdictd.policy.rules import Policy
@@ -67,7 +68,11 @@ class PolicyFiles:
         try:
             policy = load_policy(self._path, self._state, inputs)
             snapshot = Snapshot(policy, model)
-            warnings = [*policy.warnings, *snapshot.policy.check_categories(registered)]
+            warnings = [
+                *policy.warnings,
+                *check_keys(policy.feeds),
+                *snapshot.policy.check_categories(registered),
+            ]
             warnings += run_tests(snapshot, time.time(), registered)
         except Exception as error:  # not even a fault of ours may let an edit end the daemon
             self.readings = self.readings | inputs.readings

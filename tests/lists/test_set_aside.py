@@ -1,0 +1,115 @@
+import pytest
+
+from tests.support.daemon import verdictd
+from verdictd.base.errors import PolicyError
+from verdictd.lists import set_aside
+from verdictd.lists.cache import TableCache
+
+SUFFIXES = ["org.uk", "com.br", "kent.sch.uk", "net", "xn--p1ai", "xn--55qx5d.cn", "za"]
+EVERYDAY = """
+    github.com www.dropbox.com login.microsoftonline.com docs.google.com en.m.wikipedia.org outlook.office.com
+    drive.usercontent.google.com raw.githubusercontent.com githubusercontent.com storage.googleapis.com
+    www.gov.uk sharepoint.com weebly.com bit.ly
+""".split()  # noqa: SIM905
+ENDPOINTS = """
+    www.google.co.uk/url google.com/amp/s l.facebook.com/l.php www.youtube.com/redirect bing.com/ck/a
+    drive.google.com/uc?export=download drive.google.com/open?id= drive.google.com/u/0/uc github.com:443
+    docs.google.com/forms/d/e sites.google.com/view onedrive.live.com/download github.com/login
+    login.microsoftonline.com/common/oauth2/v2.0/authorize firebasestorage.googleapis.com/v0/b
+""".split()  # noqa: SIM905
+NARROW = """
+    pages.dev ddns.net login.duckdns.org lure.co.uk city.kobe.jp a.kent.sch.uk google.com.lure.example
+    lure.sharepoint.com login2.weebly.com login.lure.wordpress.com lure.s3.amazonaws.com lure.github.io
+    lure.blob.core.windows.net github.com/lure github.com:8443 bit.ly/3xYz storage.googleapis.com/lure
+    docs.google.com/forms/d/e/1Ab sites.google.com/view/login drive.google.com/uc?export=download&id=1Ab
+    raw.githubusercontent.com/lure/x/main/a.exe login.lure.example lure.example/url
+""".split()  # noqa: SIM905
+
+
+@pytest.fixture
+def feed_of(policy_of):
+    def load(lines, category="phishing", **keys):
+        feed = {"name": "f", "source": "list.txt", "category": category, **keys}
+        return policy_of({"feeds": [feed]}, {"list.txt": "\n".join(lines)})
+
+    return load
+
+
+def blocked(asked, urls):
+    return [url for url in urls if asked.verdict(url) == "BLOCK"]
+
+
+@pytest.mark.parametrize(
+    "form", ["{}", "*.{}", "||{}^", "0.0.0.0 a.example {}", "address=/{}/", "http://{}/"]
+)
+def test_a_public_suffix_holds_only_where_that_is_asked_for(feed_of, form):
+    lines, hosts = [*map(form.format, SUFFIXES), "a.example"], [f"school.{name}" for name in SUFFIXES]
+    asked = feed_of(lines, "adult")
+    assert blocked(asked, [*hosts, "a.example"]) == ["a.example"]
+    assert [each.entry[:2] for each in asked.policy.feeds[0].set_aside] == [*enumerate(SUFFIXES, 1)]
+    asked = feed_of(lines, "adult", suffixes=True)
+    assert blocked(asked, [*hosts, "b.example"]) == hosts
+    assert asked.policy.feeds[0].set_aside == []
+
+
+@pytest.mark.parametrize("category", ["phishing", "malware"])
+@pytest.mark.parametrize("form", ["{}", "https://{}"])
+def test_a_threat_feed_closes_a_tenant_or_document_but_no_service(feed_of, category, form):
+    asked = feed_of(map(form.format, ["a.example", *EVERYDAY, *ENDPOINTS, *NARROW]), category)
+    assert blocked(asked, [*EVERYDAY, *ENDPOINTS, *NARROW]) == NARROW
+    [feed] = asked.policy.feeds
+    assert (len(feed.set_aside), feed.counts) == (len(EVERYDAY + ENDPOINTS), (len(NARROW) + 1, 0))
+
+
+def test_other_feeds_and_the_blacklist_may_close_a_service(feed_of, policy_of):
+    assert blocked(feed_of(EVERYDAY, "social"), EVERYDAY) == EVERYDAY
+    own = policy_of({"blacklist": [{"file": "list.txt", "category": "malware"}]})
+    assert blocked(own, EVERYDAY) == EVERYDAY
+
+
+def test_each_folder_is_judged_by_its_own_category(policy_of):
+    feed = {"source": "lists", "categories": {"bad": "malware", "chat": "social"}}
+    files = {"lists/bad/domains": "github.com\nreddit.com\n", "lists/chat/domains": "reddit.com\n"}
+    asked = policy_of({"feeds": [feed]}, files)
+    assert (asked.verdict("github.com"), asked.decision("reddit.com").category) == ("ALLOW", "social")
+
+
+def test_a_threat_feed_of_suffixes_spares_the_services_under_them(feed_of):
+    asked = feed_of(["ly", "github.com"], suffixes=True)
+    assert blocked(asked, ["bit.ly", "lure.ly", "github.com"]) == ["lure.ly"]
+
+
+def test_an_exception_is_never_set_aside(feed_of):
+    asked = feed_of(["||github.com^", "@@||github.com^", "||github.com/lure^", "||a.example^"])
+    assert blocked(asked, ["github.com/lure", "a.example"]) == ["a.example"]
+
+
+def test_one_file_may_be_used_with_suffixes_and_without(policy_of):
+    group = {"clients": ["192.0.2.1"], "blacklist": [{"file": "list.txt", "suffixes": True}]}
+    policy = {"blacklist": [{"file": "list.txt"}], "groups": [group]}
+    asked = policy_of(policy, {"list.txt": ".zip\ncom.br\n"})
+    assert blocked(asked, ["a.zip", "a.com.br"]) == ["a.com.br"]
+    assert asked.verdict("a.zip", client="192.0.2.1") == "BLOCK"
+    assert "list.txt:1: set aside: `zip`" in asked.policy.warnings[0]
+    with pytest.raises(PolicyError, match="only with `file`"):
+        policy_of({"blacklist": [{"entry": "zip", "suffixes": True}]})
+
+
+def test_policy_check_names_and_counts_what_is_set_aside(feed_of, tmp_path):
+    feed_of(["a.example", "org.uk", "google.com/url"])
+    done = verdictd("policy", "check", tmp_path / "policy.yaml")
+    assert "list.txt:2: set aside: `org.uk` is a public suffix" in done.stderr
+    assert "list.txt:3: set aside: `google.com/url` would close an everyday service" in done.stderr
+    assert "(entries: 1, groups: 0, feeds: 1, set aside: 2," in done.stdout
+
+
+def test_a_list_is_compiled_again_when_the_everyday_sites_change(tmp_path, monkeypatch):
+    (tmp_path / "list").write_text("github.com\n")
+    cache = TableCache(tmp_path / "tables")
+    assert cache.get(tmp_path / "list")[0].parts[0].wide
+    monkeypatch.setattr(set_aside, "_everyday_sites", frozenset)
+    set_aside.rules_digest.cache_clear()
+    try:
+        assert not cache.get(tmp_path / "list")[0].parts[0].wide
+    finally:
+        set_aside.rules_digest.cache_clear()
