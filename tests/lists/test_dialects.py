@@ -72,9 +72,9 @@ def test_lines_that_are_read(line, entries):
     "line",
     [
         *(
-            "com",
-            "*.com",
-            "||com^",
+            "intranet",
+            "*.intranet",
+            "||intranet^",
             "address=/#/0.0.0.0",
             "127.0.0.1 localhost.localdomain",
             "0.0.0.0 0.0.0.0",

@@ -79,7 +79,8 @@ def _skipped_entry(line: str, path: Path, number: int, notes: Notes) -> str | No
     if line.startswith("."):
         notes.in_list(path, number, "changed", "this now matches; squidGuard is put off by the leading dot")
     try:
-        read_line(line)
+        if any(entry.is_one_label for entry, _ in read_line(line)):
+            raise UserError("the line names a top-level domain")
     except UserError as error:
         with suppress(UserError):
             first, *redirect = strip_comment(line).split()
