@@ -118,6 +118,8 @@ class OwnLists:
         for number, listings, matches, file in self._hits(lookup, profiles):
             for place, rank in profiles[number].places.items():
                 for listing in listings.get(place, ()):
+                    if listing.allows and place in profiles[number].not_inherited:
+                        continue
                     if listing.until <= now or not (
                         kept := matches if listing.allows else blocking_matches(matches)
                     ):
