@@ -70,7 +70,10 @@ _OWN_LABEL = _any_of(
     raw gist codeload objects usercontent content cdn static assets media images img i lh[0-9] photos upload
     onedrive sway paper share public mail webmail email outlook office teams meet chat calendar groups
     classroom scholar books translate maps play store news music video player open support help learn
-    developer update updates commons aws azure en simple de fr es it nl pl pt ru ja zh ar sv uk us
+    developers? blog wiki code community marketplace hub update updates commons aws azure fonts ajax cdnjs
+    old connect identity authenticate signup myapps mysignins dashboard business checkout pay wallet itunes
+    workspace keep contacts gemini copilot word excel powerpoint onenote acrobat express finance us[0-9]+web
+    en simple de fr es it nl pl pt ru ja zh ar sv uk us
     """
 )
 _OWN_LABELS = re.compile(rf"(?:{_OWN_LABEL}\.)*")
@@ -80,7 +83,7 @@ _OTHER_HOSTS = """
     release-assets.githubusercontent.com user-images.githubusercontent.com
     www.googleapis.com storage.googleapis.com firebasestorage.googleapis.com fonts.googleapis.com
     storage.cloud.google.com colab.research.google.com s3.amazonaws.com dl.dropboxusercontent.com 1drv.ms
-    blob.core.windows.net safelinks.protection.outlook.com officeapps.live.com aadcdn.msauth.net
+    safelinks.protection.outlook.com officeapps.live.com aadcdn.msauth.net
     aadcdn.msftauth.net m365.cloud.microsoft media.discordapp.net
     """.split()  # noqa: SIM905
 
