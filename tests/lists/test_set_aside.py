@@ -1,9 +1,14 @@
+from pathlib import Path
+
 import pytest
+from publicsuffixlist import PSLFILE, PublicSuffixList
 
 from tests.support.daemon import verdictd
 from verdictd.base.errors import PolicyError
 from verdictd.lists import set_aside
 from verdictd.lists.cache import TableCache
+from verdictd.lists.entries import Entry
+from verdictd.urls.canonical import parse_url
 
 SUFFIXES = ["org.uk", "com.br", "kent.sch.uk", "net", "xn--p1ai", "xn--55qx5d.cn", "za"]
 EVERYDAY = """
@@ -12,7 +17,8 @@ EVERYDAY = """
     www.gov.uk sharepoint.com weebly.com bit.ly
 """.split()  # noqa: SIM905
 ENDPOINTS = """
-    www.google.co.uk/url google.com/amp/s l.facebook.com/l.php www.youtube.com/redirect bing.com/ck/a
+    www.google.co.uk/url google.de/url?q=https
+    google.com/amp/s l.facebook.com/l.php www.youtube.com/redirect bing.com/ck/a
     drive.google.com/uc?export=download drive.google.com/open?id= drive.google.com/u/0/uc github.com:443
     docs.google.com/forms/d/e sites.google.com/view onedrive.live.com/download github.com/login
     login.microsoftonline.com/common/oauth2/v2.0/authorize firebasestorage.googleapis.com/v0/b
@@ -59,6 +65,13 @@ def test_a_threat_feed_closes_a_tenant_or_document_but_no_service(feed_of, categ
     assert blocked(asked, [*EVERYDAY, *ENDPOINTS, *NARROW]) == NARROW
     [feed] = asked.policy.feeds
     assert (len(feed.set_aside), feed.counts) == (len(EVERYDAY + ENDPOINTS), (len(NARROW) + 1, 0))
+
+
+def test_every_icann_rule_is_read_as_the_library_reads_it():
+    icann = PublicSuffixList(only_icann=True)
+    rules = [line.strip("*.!") for line in Path(PSLFILE).read_text().splitlines() if line[:1] not in "/"]
+    for host in (parse_url(name).host for rule in rules for name in (rule, f"school.{rule}")):
+        assert (set_aside.width_of(Entry(host)) == "suffix") == icann.is_public(host), host
 
 
 def test_other_feeds_and_the_blacklist_may_close_a_service(feed_of, policy_of):

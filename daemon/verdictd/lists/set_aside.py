@@ -13,7 +13,7 @@ import numpy as np
 import re2
 import xxhash
 from numpy.typing import NDArray
-from publicsuffixlist import PSLFILE, PublicSuffixList
+from publicsuffixlist import PSLFILE
 
 from verdictd.lists.entries import Entry
 from verdictd.lists.table import host_key
@@ -104,7 +104,7 @@ _GENERAL_STEP = _any_of(
 _LAST_STEP = _any_of("view site s a r e p c user channel in web")
 _GENERAL_PATH = re.compile(rf"(?:/{_GENERAL_STEP})*(?:/{_LAST_STEP})?")
 _GENERAL_NAME = _any_of("export confirm usp authuser hl gl sa source rct esrc dl raw download response_type")
-_GENERAL_PARAMETER = re.compile(rf"{_GENERAL_NAME}=.*|[^=]*=")
+_GENERAL_PARAMETER = re.compile(rf"{_GENERAL_NAME}=.*|[^=]*=(?:https?:?/*)?")
 
 #: These top-level domains are reserved, so the Public Suffix List lacks them.
 _RESERVED = ("example", "invalid", "test")
@@ -116,18 +116,24 @@ class _Knowledge:
 
     def __init__(self) -> None:
         text = Path(PSLFILE).read_text("utf-8").partition("===END ICANN DOMAINS===")[0]
-        self.icann = PublicSuffixList(text, accept_unknown=False)
-        rules = re.findall(r"^(\*\.)?([^\s/!]+)$", text, re.M)
-        names = [name if name.isascii() else parse_url(name).host for _, name in rules]
-        self.top_level = {*_RESERVED, *(name.rpartition(".")[2] for name in names)}
+        rules = re.findall(r"^(\*\.|!|)([^\s/]+)$", text, re.M)
+        #: Every name directly under one of these is a suffix, unless it is an exception.
+        self.wildcards = {name for sign, name in rules if sign == "*."}
+        self.exceptions = {name for sign, name in rules if sign == "!"}
+        names = {name if name.isascii() else parse_url(name).host for sign, name in rules if sign != "!"}
+        self.suffixes = {*_RESERVED, *names, *(name.rpartition(".")[2] for name in names)}
         self.hosts = {host.split(".", n)[n] for host in _OTHER_HOSTS for n in range(host.count("."))}
-        names += [*self.top_level, *self.hosts]
-        known = [*_everyday_sites(), *(host_key(name.encode()) for name in names)]
+        known = [*_everyday_sites(), *(host_key(name.encode()) for name in self.suffixes | self.hosts)]
         self.filter = np.zeros(_FILTER_SIZE, bool)
         self.filter[np.array(known, np.uint64) % _FILTER_SIZE] = True
-        wildcards = "|".join(re.escape(name) for star, name in rules if star)
+        wildcards = "|".join(map(re.escape, self.wildcards))
         self.sub_domains: Any = re2.compile(
             rf"(?m)^(?:{_OWN_LABEL}\..+\..+|[^.\n]+\.(?:{wildcards}))$".encode()
+        )
+
+    def is_suffix(self, host: str) -> bool:
+        return host in self.suffixes or (
+            host.partition(".")[2] in self.wildcards and host not in self.exceptions
         )
 
 
@@ -150,34 +156,32 @@ def rules_digest() -> str:
 
 
 def is_top_level(name: str) -> bool:
-    return name in _knowledge().top_level
+    return names_top_level(name) and name in _knowledge().suffixes
 
 
 def is_everyday(host: str) -> bool:
     """Tells whether this is a main, sign-in or document host of a much visited site, or a parent of one."""
-    if host in _knowledge().hosts:
-        return True
-    own = _OWN_LABELS.match(host)
-    assert own
-    for start in range(own.end() + 1):
-        if host[start - 1 : start] in ("", ".") and host_key(host[start:].encode()) in _everyday_sites():
-            return site_of(parse_url(host)) == host[start:]
-    return False
+    site, everyday = host, _everyday_sites()
+    while "." in site and host_key(site.encode()) not in everyday:
+        site = site.partition(".")[2]
+    is_own = (
+        "." in site and _OWN_LABELS.fullmatch(host.removesuffix(site)) and site_of(parse_url(host)) == site
+    )
+    return bool(is_own) or host in _knowledge().hosts
 
 
 def width_of(entry: Entry) -> Width | None:
     """Returns None for an ordinary entry."""
     host = entry.host
-    if entry == Entry(host) and (is_top_level(host) or _knowledge().icann.is_public(host)):
+    if _knowledge().is_suffix(host) and entry == Entry(host):
         return "suffix"
-    is_general = (
-        entry.port in (None, 80, 443)
+    is_too_wide = (
+        (is_everyday(host) or (entry.www and is_everyday(f"www.{host}")))
+        and entry.port in (None, 80, 443)
         and _GENERAL_PATH.fullmatch("".join(f"/{segment}" for segment in entry.segments))
         and all(map(_GENERAL_PARAMETER.fullmatch, entry.parameters))
     )
-    if is_general and (is_everyday(host) or (entry.www and is_everyday(f"www.{host}"))):
-        return "everyday"
-    return None
+    return "everyday" if is_too_wide else None
 
 
 def wide_among(
