@@ -3,7 +3,7 @@ import pytest
 from tests.support.labelled import labelled_rows
 from verdictd.base.errors import UserError
 from verdictd.training.dataset import Dataset
-from verdictd.training.inputs import dataset_of_file, dataset_of_list, dataset_of_stored
+from verdictd.training.inputs import dataset_of_file, dataset_of_stored
 
 
 def load(tmp_path, text, notice=print, **options):
@@ -50,7 +50,7 @@ def test_an_ambiguous_date_matters_only_to_a_split_by_time(tmp_path):
 
 def test_a_list_may_be_in_any_dialect(tmp_path):
     (tmp_path / "list").write_text("# note\n0.0.0.0 a.example\n||b.example^\n@@||c.example^\nd.example/x\n")
-    data = dataset_of_list(tmp_path / "list", "gambling", print)
+    data = dataset_of_file(tmp_path / "list", print, label_of_all="gambling")
     assert [url.host + url.path for url in data.urls] == ["a.example", "b.example", "d.example/x"]
     assert data.counts["gambling"] == 3
 

@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from verdictd.base.errors import UserError
-from verdictd.training.label_files import STANDARD_LABELS, read_labelled
+from verdictd.training.label_files import read_labelled
+from verdictd.training.label_names import STANDARD_LABELS
 
 PLAIN = "url,label\nhttps://bücher.example/a,benign\nspins.example,gambling\n"
 ROWS = [("https://bücher.example/a", "benign"), ("spins.example", "gambling")]
@@ -61,7 +62,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, content):
         ("label,url\nbenign,a.example/x,y\n", ":2: more than 2 cells"),
         (PLAIN.encode("cp1252"), ":2: the URL is not UTF-8"),
         ("page,verdict\na.example,benign\n", "no header that names"),
-        ("a.example,bening\nb.example,benign\n", "no header that names"),
+        ("a.example,bening\nb.example,benign\n", ":1: 'bening' is no label"),
         ('[{"url": "a.example", "label": "benign"}]', "one JSON list"),
         ('{"url": "a.example", "label": "benign"}\n{"url": ', ":2: not one JSON object"),
         ('"benign"}\n{"url": "a.example", "label": "benign"}', ":2: the lines above"),

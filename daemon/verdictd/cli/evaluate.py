@@ -16,6 +16,8 @@ from verdictd.cli import options
 def command(
     files: options.LabelFiles = None,
     lists: options.LabelLists = None,
+    map_labels: options.MapLabels = None,
+    label_column: options.LabelColumn = None,
     feedback: options.Feedback = False,
     include_audit: options.IncludeAudit = False,
     model: options.Model = None,
@@ -39,6 +41,7 @@ def command(
     from verdictd.features.models.trials import Trials
     from verdictd.training.evaluation import evaluate
     from verdictd.training.inputs import LabelSources
+    from verdictd.training.label_names import LabelMap
     from verdictd.training.tables import print_evaluation
 
     options.check_share("--harm-share", harm_share)
@@ -51,7 +54,10 @@ def command(
     for path in filter(None, (html, None if to_output else json)):
         check_writable(path)
 
-    folder, sources = StateFolder.at(state), LabelSources(files, lists, feedback, include_audit)
+    folder = StateFolder.at(state)
+    sources = LabelSources(
+        files, lists, feedback, include_audit, LabelMap.of_options(map_labels, label_column)
+    )
     trials = Trials(sources, policy, folder, database, or_daemons=bool(state))
     judged = trials.judge(model)
     evaluation = evaluate(judged, sources.name, harm_share)

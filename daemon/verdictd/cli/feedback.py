@@ -1,21 +1,19 @@
-"""`verdictd feedback` sends a file of labels to a running daemon."""
+"""`verdictd feedback` sends files of labels to a running daemon."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from verdictd.base.errors import UserError
 from verdictd.base.state_folder import StateFolder
 from verdictd.cli import options
 
 
 def command(
-    file: Annotated[
-        Path,
-        typer.Argument(
-            help="CSV, TSV or JSON Lines with `url`, `label` and perhaps `id`; - for standard input."
-        ),
-    ],
+    files: options.LabelFiles = None,
+    lists: options.LabelLists = None,
+    map_labels: options.MapLabels = None,
+    label_column: options.LabelColumn = None,
     daemon: options.Daemon = options.DEFAULT_DAEMON,
     state: options.State = None,
     ignore_ids: Annotated[
@@ -26,9 +24,16 @@ def command(
         int, typer.Option(min=0, help="Seconds to go on trying while the daemon is busy.")
     ] = 120,
 ) -> None:
-    """Send labelled URLs to a running daemon. The whole file is checked before any of it is sent."""
+    """Send labelled URLs to a running daemon. Every file is checked whole before anything is sent."""
     from verdictd.training.feedback import send_labels
+    from verdictd.training.label_files import named_files
+    from verdictd.training.label_names import LabelMap
 
-    total = send_labels(file, daemon, StateFolder.at(state), patience, ignore_ids=ignore_ids, dry_run=dry_run)
+    named, label_map = named_files(files, lists), LabelMap.of_options(map_labels, label_column)
+    if not named:
+        raise UserError("give labels: a FILE, or --list CLASS=FILE")
+    total = send_labels(
+        named, label_map, daemon, StateFolder.at(state), patience, ignore_ids=ignore_ids, dry_run=dry_run
+    )
     labels = f"{total:,} label{'s' * (total != 1)}"
     print(f"Checked {labels}, and sent none." if dry_run else f"The daemon accepted {labels}.")

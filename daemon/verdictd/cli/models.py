@@ -53,6 +53,8 @@ def compare(
     second: Annotated[str, typer.Argument(metavar="B", help="The model to set beside it.")],
     files: options.LabelFiles = None,
     lists: options.LabelLists = None,
+    map_labels: options.MapLabels = None,
+    label_column: options.LabelColumn = None,
     feedback: options.Feedback = False,
     include_audit: options.IncludeAudit = False,
     policy: options.DaemonsPolicy = None,
@@ -63,8 +65,12 @@ def compare(
     """Set two models side by side on the same labels. With none given, on all that the daemon stored."""
     from verdictd.features.models.trials import Trials
     from verdictd.training.inputs import LabelSources
+    from verdictd.training.label_names import LabelMap
 
-    folder, sources = StateFolder.at(state), LabelSources(files, lists, feedback, include_audit)
+    folder = StateFolder.at(state)
+    sources = LabelSources(
+        files, lists, feedback, include_audit, LabelMap.of_options(map_labels, label_column)
+    )
     found = Trials(sources, policy, folder, database).compare(first, second)
     if json:
         print_json(found.figures())
@@ -79,6 +85,8 @@ def promote(
     model: Annotated[str, typer.Argument(metavar="FILE|VERSION", help="The candidate.")],
     files: options.LabelFiles = None,
     lists: options.LabelLists = None,
+    map_labels: options.MapLabels = None,
+    label_column: options.LabelColumn = None,
     feedback: options.Feedback = False,
     include_audit: options.IncludeAudit = False,
     policy: options.DaemonsPolicy = None,
@@ -105,13 +113,17 @@ def promote(
     """Make a candidate the active model, if it is no worse. With no labels given, on all that are stored."""
     from verdictd.features.models.trials import Trials
     from verdictd.training.inputs import LabelSources
+    from verdictd.training.label_names import LabelMap
 
     margins = Margins(precision, recall, fpr, warnings, traffic, latency, good, harmful, each)
     if any(map(math.isnan, astuple(margins))):
         raise UserError("a margin must be a number")
     if override is not None and (not override.strip() or override.startswith("--")):
         raise UserError("--override needs a reason, which the history keeps")
-    folder, sources = StateFolder.at(state), LabelSources(files, lists, feedback, include_audit)
+    folder = StateFolder.at(state)
+    sources = LabelSources(
+        files, lists, feedback, include_audit, LabelMap.of_options(map_labels, label_column)
+    )
     Trials(sources, policy, folder, database).promote(model, margins, override)
 
 

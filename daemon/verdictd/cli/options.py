@@ -35,11 +35,30 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 LabelFiles = Annotated[
     list[Path] | None,
-    typer.Argument(metavar="[FILE]...", help="Labelled URLs: CSV, TSV or JSON Lines, plain or gzipped."),
+    typer.Argument(
+        metavar="[FILE]...",
+        help="Labelled URLs: CSV, TSV or JSON Lines, plain or gzipped; - for standard input.",
+    ),
 ]
 LabelLists = Annotated[
     list[str] | None,
-    typer.Option("--list", metavar="CLASS=FILE", help="A plain list, all of one class. May be repeated."),
+    typer.Option(
+        "--list",
+        metavar="CLASS=FILE",
+        help="A file of URLs without labels, all of one class. May be repeated.",
+    ),
+]
+MapLabels = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--map-label",
+        metavar="OLD=NEW",
+        help="Read a file's label OLD as NEW, or leave its rows out with OLD=skip. May be repeated.",
+    ),
+]
+LabelColumn = Annotated[
+    str | None,
+    typer.Option("--label-column", metavar="HEADING", help="Where the labels are, if not under `label`."),
 ]
 Feedback = Annotated[bool, typer.Option("--feedback", help="Use the labels that the daemon stored.")]
 IncludeAudit = Annotated[

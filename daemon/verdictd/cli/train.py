@@ -14,6 +14,8 @@ from verdictd.cli import options
 def command(
     files: options.LabelFiles = None,
     lists: options.LabelLists = None,
+    map_labels: options.MapLabels = None,
+    label_column: options.LabelColumn = None,
     feedback: options.Feedback = False,
     include_audit: options.IncludeAudit = False,
     validation: Annotated[
@@ -42,6 +44,7 @@ def command(
     from verdictd.features.offline.snapshot import chosen_model
     from verdictd.store.database import Database
     from verdictd.training.inputs import LabelSources
+    from verdictd.training.label_names import LabelMap
 
     if base and from_scratch:
         raise UserError("give --base or --from-scratch, not both")
@@ -55,7 +58,10 @@ def command(
         with Database.opened(folder, database):
             pass
     start = None if from_scratch else chosen_model(folder, database, base)
-    sources, by_time = LabelSources(files, lists, feedback, include_audit), split == "time"
+    sources = LabelSources(
+        files, lists, feedback, include_audit, LabelMap.of_options(map_labels, label_column)
+    )
+    by_time = split == "time"
     splits = candidates.read_splits(sources, (validation, test), start, folder, database, by_time=by_time)
     model, card = candidates.train(splits, start, seed, notes, out, test.name if test else "its test split")
     if register:

@@ -15,6 +15,8 @@ _GOALS = "Goal (give one)"
 def command(
     files: options.LabelFiles = None,
     lists: options.LabelLists = None,
+    map_labels: options.MapLabels = None,
+    label_column: options.LabelColumn = None,
     feedback: options.Feedback = False,
     include_audit: options.IncludeAudit = False,
     min_precision: Annotated[
@@ -51,6 +53,7 @@ def command(
     """Find each category's threshold for a goal, and print it as policy YAML."""
     from verdictd.features.models.trials import Trials
     from verdictd.training.inputs import LabelSources
+    from verdictd.training.label_names import LabelMap
     from verdictd.training.tuning import TuningGoal, print_thresholds
 
     goals = min_precision, min_recall, cost_ratio, max_fpr
@@ -62,7 +65,10 @@ def command(
     if cost_ratio is not None and not 0 < cost_ratio < math.inf:
         raise UserError("--cost-ratio must be a number above 0")
 
-    folder, sources = StateFolder.at(state), LabelSources(files, lists, feedback, include_audit)
+    folder = StateFolder.at(state)
+    sources = LabelSources(
+        files, lists, feedback, include_audit, LabelMap.of_options(map_labels, label_column)
+    )
     trials = Trials(sources, policy, folder, database)
     judged = trials.judge(model)
     trials.record("tune", judged.scorecard(sources.name))

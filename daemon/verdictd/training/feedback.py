@@ -1,4 +1,4 @@
-"""Sends a file of labels to a daemon.
+"""Sends files of labels to a daemon.
 
 `http.client` reads no proxy variable and follows no redirect, so the token goes to the daemon alone.
 A label replaces any earlier one for its id or URL, which makes it safe to send a chunk twice.
@@ -9,7 +9,7 @@ import os
 import re
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
@@ -23,7 +23,8 @@ from verdictd.base.state_folder import StateFolder
 from verdictd.base.terminal import notice, progress_bar, working
 from verdictd.base.text import printable
 from verdictd.base.vocabulary import MAX_BATCH_ITEMS, MAX_BODY_BYTES
-from verdictd.training.label_files import STANDARD_LABELS, Row, check_label, read_labelled
+from verdictd.training.label_files import Row, read_labelled
+from verdictd.training.label_names import STANDARD_LABELS, LabelMap, check_label
 
 _CONNECTIONS = {"http": http.client.HTTPConnection, "https": http.client.HTTPSConnection}
 _CONNECT_SECONDS = 5
@@ -49,9 +50,16 @@ class _Reply(NamedTuple):
 
 
 def send_labels(
-    file: Path, daemon: str, state: StateFolder, patience: float, *, ignore_ids: bool, dry_run: bool
+    files: Sequence[tuple[Path, str]],
+    label_map: LabelMap,
+    daemon: str,
+    state: StateFolder,
+    patience: float,
+    *,
+    ignore_ids: bool,
+    dry_run: bool,
 ) -> int:
-    """Checks the whole file, sends it unless this is a dry run, and returns how many labels it holds."""
+    """Checks the `named_files`, sends them unless this is a dry run, and returns the number of labels."""
     # A dry run needs a daemon and a token only to ask about a label beyond the standard ones.
     client = cache(lambda: _DaemonClient(daemon, _token(state), patience))
     if not dry_run:
@@ -70,17 +78,22 @@ def send_labels(
 
     with tempfile.TemporaryFile() as spool:
         total = 0
-        with working(f"Checking {file}"):
-            for chunk in _chunks(file, read_labelled(file, check=check), ignore_ids):
-                spool.write(orjson.dumps(chunk.lines) + b"\n" + chunk.body + b"\n")
-                total += len(chunk.lines)
-        if not total:
-            raise UserError(f"{file} holds no labels")
+        for file, label in files:
+            before = total
+            with working(f"Checking {file}"):
+                for chunk in _chunks(file, read_labelled(file, None, check, label_map, label), ignore_ids):
+                    spool.write(
+                        orjson.dumps([printable(str(file)), chunk.lines]) + b"\n" + chunk.body + b"\n"
+                    )
+                    total += len(chunk.lines)
+            if total == before:
+                raise UserError(f"{file} holds no labels")
         if not dry_run:
             spool.seek(0)
             with progress_bar(logged=total > MAX_BATCH_ITEMS) as progress:
-                for lines, body in zip(spool, spool, strict=True):
-                    client().send(file, _Chunk(orjson.loads(lines), body[:-1]))
+                for place, body in zip(spool, spool, strict=True):
+                    name, lines = orjson.loads(place)
+                    client().send(Path(name), _Chunk(lines, body[:-1]))
                     progress("Sending", client().accepted / total)
     return total
 

@@ -3,7 +3,7 @@
 import math
 import re
 from array import array
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -16,12 +16,11 @@ import numpy as np
 from verdictd.base.errors import UserError
 from verdictd.base.state_folder import StateFolder
 from verdictd.base.terminal import notice, working
-from verdictd.lists.dialects import read_line
-from verdictd.lists.table import EXCEPTION
 from verdictd.quality.tables.labels import training_labels
 from verdictd.store.database import Database
 from verdictd.training.dataset import Dataset, TooFewLabelsError, classes_for
-from verdictd.training.label_files import Row, check_label, read_labelled, text_lines
+from verdictd.training.label_files import Row, named_files, read_labelled
+from verdictd.training.label_names import AS_WRITTEN, LabelMap, check_label
 from verdictd.urls.canonical import Url, parse_url, site_of
 
 #: A notice is told what was left out, and why.
@@ -46,10 +45,11 @@ class LabelSources:
     lists: list[str] | None = None
     feedback: bool = False
     include_audit: bool = False
+    label_map: LabelMap = AS_WRITTEN
 
     @property
     def name(self) -> str:
-        names = [path.name for path in self.files or ()] + [path.name for _, path in self._lists()]
+        names = [path.name for path, _ in named_files(self.files, self.lists)]
         return ", ".join(names + ["stored labels"] * (self.feedback or self.include_audit))
 
     def read(
@@ -58,11 +58,13 @@ class LabelSources:
         """A label that is nearly one of the `known` categories is refused as a slip."""
         if not self.name:
             raise UserError("give labels: a FILE, --list CLASS=FILE, or --feedback")
-        for label, _ in self._lists():
-            check_label(label, known)
         with working(f"Reading {self.name}"):
-            parts = [dataset_of_file(path, notice, known, timed=timed) for path in self.files or ()]
-            parts += [dataset_of_list(path, label, notice) for label, path in self._lists()]
+            parts = [
+                dataset_of_file(
+                    path, notice, known, timed=timed, label_map=self.label_map, label_of_all=label
+                )
+                for path, label in named_files(self.files, self.lists)
+            ]
             if self.feedback or self.include_audit:
                 with Database.opened(state, database, create=False) as opened, opened.read() as connection:
                     parts.append(dataset_of_stored(training_labels(connection, self.include_audit), notice))
@@ -71,26 +73,20 @@ class LabelSources:
             raise TooFewLabelsError(f"too few labels: found none in {self.name}")
         return data
 
-    def _lists(self) -> list[tuple[str, Path]]:
-        pairs = [text.partition("=") for text in self.lists or ()]
-        if not all(label and path for label, _, path in pairs):
-            raise UserError("--list takes CLASS=FILE, such as gambling=casinos.txt")
-        return [(label.strip().lower(), Path(path).expanduser()) for label, _, path in pairs]
-
 
 def dataset_of_file(
-    path: Path, notice: Notice, known: Collection[str] = (), *, timed: bool = False
+    path: Path,
+    notice: Notice,
+    known: Collection[str] = (),
+    *,
+    timed: bool = False,
+    label_map: LabelMap = AS_WRITTEN,
+    label_of_all: str = "",
 ) -> Dataset:
     """Rows that hold no URL are left out, as public lists always have a few."""
     skipped: list[str] = []
-    rows = read_labelled(path, skipped.append, partial(check_label, known=known))
-    return _collect(rows, skipped, str(path), notice, timed)
-
-
-def dataset_of_list(path: Path, label: str, notice: Notice) -> Dataset:
-    """Reads a list that is all of one class, in any dialect that a policy can use."""
-    skipped: list[str] = []
-    return _collect(_list_rows(path, label, skipped), skipped, str(path), notice, timed=False)
+    rows = read_labelled(path, skipped.append, partial(check_label, known=known), label_map, label_of_all)
+    return _collect(rows, skipped, str(path), notice, timed and not label_of_all)
 
 
 def dataset_of_stored(labels: Iterable[tuple[str, str, float]], notice: Notice) -> Dataset:
@@ -98,16 +94,6 @@ def dataset_of_stored(labels: Iterable[tuple[str, str, float]], notice: Notice) 
     latest = {text: (label, at) for text, label, at in labels}
     rows = (Row(0, parse_url(text), text, label, time=str(at)) for text, (label, at) in latest.items())
     return _collect(rows, [], "feedback", notice, timed=True)
-
-
-def _list_rows(path: Path, label: str, skipped: list[str]) -> Iterator[Row]:
-    for number, line in enumerate(text_lines(path), 1):
-        try:
-            for entry, flags in read_line(line):
-                if not flags & EXCEPTION:
-                    yield Row(number, parse_url(text := str(entry)), text, label)
-        except UserError as error:
-            skipped.append(f"{path}:{number}: {error}")
 
 
 def _collect(rows: Iterable[Row], skipped: list[str], origin: str, notice: Notice, timed: bool) -> Dataset:

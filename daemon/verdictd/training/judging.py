@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from shlex import quote
 from typing import Literal
 
 import numpy as np
@@ -88,6 +89,8 @@ def rows_to_judge(data: Dataset, profiles: Sequence[Profile], notice: Notice) ->
         if index and rows and name not in enabled:
             why = "the policy switches it off" if name in classes else "no model here has that category"
             notice(f"Rows labelled `{name}` left out, since {why}: {rows:,}")
+            if name not in classes:
+                notice(f"To count them as malware, say, add: --map-label {quote(f'{name}=malware')}")
             kept &= data.labels != index
     if not kept.any():
         raise TooFewLabelsError("too few labels: no row is left to judge by")

@@ -1,4 +1,4 @@
-"""Reads label files: CSV, TSV and JSON Lines, plain or gzipped, a row at a time.
+"""Reads label files: CSV, TSV and JSON Lines, plain or gzipped, and lists of URLs, a row at a time.
 
 The content tells the format, never the name. What can't be read for certain is refused with its line.
 """
@@ -9,26 +9,26 @@ import io
 import re
 import sys
 import zlib
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from difflib import get_close_matches
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from operator import itemgetter
 from pathlib import Path
+from shlex import quote
 from typing import IO, NamedTuple, cast
 
 import orjson
 import webencodings
 
 from verdictd.base.errors import UserError
-from verdictd.base.vocabulary import STANDARD_CATEGORIES
+from verdictd.base.terminal import notice
+from verdictd.lists.dialects import read_line
+from verdictd.lists.table import EXCEPTION
+from verdictd.training.label_names import AS_WRITTEN, SKIP, STANDARD_LABELS, LabelMap, advice_on, check_label
 from verdictd.urls.canonical import Url, parse_url
 
-STANDARD_LABELS = ("benign", *STANDARD_CATEGORIES, "unsure")
-_CATEGORY_NAME = re.compile(r"(?!any$)[^\W\d_][\w -]{0,63}")
-#: Other people's data sets say these for "benign". As a category, they would have good sites blocked.
-_OTHER_WORDS_FOR_BENIGN = ("good", "safe", "clean", "legit", "legitimate", "normal", "allow", "allowed", "ok")
 #: These headings stand for each field. Where a file has several of them, the first counts.
 _HEADINGS = {
     "url": ("url", "urls", "uri", "link", "website", "domain", "host", "hostname", "address", "site"),
@@ -42,6 +42,10 @@ _HEADINGS = {
 _SEPARATORS = "\t,;|"
 _MAX_LINES_ABOVE_HEADER = 50
 _MAX_LINE = 2**20
+#: A column with more unknown values than this holds something other than labels.
+_MAX_REFUSED_LABELS = 12
+_MAY_HOLD_LABELS = re.compile(r"label|class|status|result|verdict|target|phish|malic", re.I)
+_WHOLE_URL = re.compile(r'\s*"?(https?://[^\s"]+)"?\s*', re.I)
 
 #: A record is a line number, and a cell for each of `_HEADINGS`.
 _Records = Iterator[tuple[int, Sequence[str]]]
@@ -62,46 +66,93 @@ class Row(NamedTuple):
     time: str = ""
 
 
-def check_label(label: str, known: Collection[str] = ()) -> None:
-    """Raises `UserError` unless the label is a known one, or could be the name of a new category."""
-    labels = list(dict.fromkeys((*STANDARD_LABELS, *known)))
-    if label in labels:
-        return
-    # A slip changes a word's length by one at most: `gamblng` is one, and `gaming` is not.
-    meant = get_close_matches(label, [each for each in labels if abs(len(each) - len(label)) <= 1], 1, 0.8)
-    if meant or label in _OTHER_WORDS_FOR_BENIGN:
-        raise UserError(f"{label!r} is no label; did you mean {meant[0] if meant else 'benign'!r}?")
-    if not _CATEGORY_NAME.fullmatch(label):
-        found = f"{label[:40]!r} is no label" if label else "the label is missing"
-        raise UserError(f"{found}; use one of {', '.join(labels)}, or a word that names a new category")
+def named_files(files: Sequence[Path] | None, lists: Sequence[str] | None) -> list[tuple[Path, str]]:
+    """Returns each file with the label that `--list CLASS=FILE` gives it, or with an empty one."""
+    pairs = [text.partition("=") for text in lists or ()]
+    if not all(label.strip() and path for label, _, path in pairs):
+        raise UserError("--list takes CLASS=FILE, such as gambling=casinos.txt")
+    listed = [(Path(path).expanduser(), label.strip().lower()) for label, _, path in pairs]
+    return [(path, "") for path in files or () if path not in dict(listed)] + listed
 
 
 def read_labelled(
-    path: Path, skipped: Callable[[str], None] | None = None, check: Callable[[str], None] = check_label
+    path: Path,
+    skipped: Callable[[str], None] | None = None,
+    check: Callable[[str], None] = check_label,
+    label_map: LabelMap = AS_WRITTEN,
+    label_of_all: str = "",
 ) -> Iterator[Row]:
     """Yields the rows of a file, or of standard input for `-`. `check` sees each further label once.
 
     A row whose URL is none is an error, unless `skipped` is there to be told of it.
     """
-    accepted = set(STANDARD_LABELS)
-    for number, cells in _records(path):
-        text, label, *rest = map(str.strip, cells)
-        if (label := label.lower()) not in accepted:
-            try:
-                (check if label else check_label)(label)
-            except UserError as error:
-                raise UserError(f"{path}:{number}: {error}") from None
-            accepted.add(label)
+
+    def skip(number: int, error: UserError) -> None:
+        if skipped is None:
+            raise UserError(f"{path}:{number}: {error}") from None
+        skipped(f"{path}:{number}: {error}")
+
+    if label_of_all:
+        rows = _of_one_label(path, _list_records(path, skip), label_of_all, check)
+    else:
+        rows = _mapped(path, _records(path, text_lines(path), label_map.column), label_map, check)
+    for number, (text, label, *rest) in rows:
         if "\ufffd" in text:
             raise UserError(f"{path}:{number}: the URL is not UTF-8; save the file as UTF-8")
         try:
             url = parse_url(text)
         except UserError as error:
-            if skipped is None:
-                raise UserError(f"{path}:{number}: {error}") from None
-            skipped(f"{path}:{number}: {error}")
+            skip(number, error)
         else:
             yield Row(number, url, text, label, *rest)
+
+
+def _mapped(path: Path, records: _Records, label_map: LabelMap, check: Callable[[str], None]) -> _Records:
+    """Reads on past a label that is refused, so that one message covers all of the file's labels."""
+    label_map.check_new_labels(check)
+    accepted, mapped = set(STANDARD_LABELS), Counter(dict.fromkeys(label_map.names, 0))
+    refused: dict[str, str] = {}
+    for number, cells in records:
+        text, label, *rest = map(str.strip, cells)
+        if (label := label.lower()) in mapped:
+            mapped[label] += 1
+            if (label := label_map.names[label]) == SKIP:
+                continue
+        elif label not in accepted and label not in refused:
+            try:
+                (check if label else check_label)(label)
+                accepted.add(label)
+            except UserError as error:
+                refused[label] = f"{path}:{number}: {error}"
+        if not refused:
+            yield number, [text, label, *rest]
+        elif len(refused) > _MAX_REFUSED_LABELS:
+            break
+    if refused:
+        advice = advice_on(refused, accepted)
+        if len(refused) > _MAX_REFUSED_LABELS:
+            advice = f"If another column has the labels, name it with --label-column. {_if_unlabelled(path)}"
+        raise UserError(f"{next(iter(refused.values()))}\n{advice}")
+    if mapped:
+        counts = (f"{old}={label_map.names[old]}: {rows:,}" for old, rows in mapped.items())
+        notice(f"Rows of {path} that --map-label met: {', '.join(counts)}")
+
+
+def _of_one_label(path: Path, records: _Records, label: str, check: Callable[[str], None]) -> _Records:
+    if label not in STANDARD_LABELS:
+        check(label)
+    for number, cells in records:
+        text, own, *rest = map(str.strip, cells)
+        if own.lower() in STANDARD_LABELS and own.lower() != label:
+            raise UserError(
+                f"{path}:{number}: this row says {own!r}, not {label!r}; give the file without --list"
+            )
+        yield number, [text, label, *rest]
+
+
+def _if_unlabelled(path: Path) -> str:
+    option = quote(f"phishing={path}")
+    return f"If all its URLs are of one kind, such as phishing, add: --list {option}"
 
 
 def text_lines(path: Path) -> Iterator[str]:
@@ -127,31 +178,79 @@ def _head(file: IO[bytes]) -> bytes:
     return cast(io.BufferedReader, file).peek(4)[:4]
 
 
-def _records(path: Path) -> _Records:
+def _list_records(path: Path, skip: Callable[[int, UserError], None]) -> _Records:
+    """Reads a file that needs no labels: a table with a column of URLs, or a list in a policy's dialects."""
+    lines = text_lines(path)
+    head = list(islice(lines, _MAX_LINES_ABOVE_HEADER + 1))
+    for number, line in enumerate(head, 1):
+        if line.lstrip().startswith("{"):
+            return _json_records(path, chain(head, lines), 1, None)
+        if found := _header(line):
+            return _table_records(path, chain(head[number:], lines), number + 1, *found)
+        if ranked := re.fullmatch(r'"?\d+"?([\t,;])[^\s,;]+\.[^\s,;]+\s*', line):  # as Tranco writes it
+            header = ["rank", "url"]
+            rest = chain(head[number - 1 :], lines)
+            return _table_records(path, rest, number, ranked[1], _columns(header), header)
+    return _entry_records(chain(head, lines), skip)
+
+
+def _entry_records(lines: Iterator[str], skip: Callable[[int, UserError], None]) -> _Records:
+    for number, line in enumerate(lines, 1):
+        if whole := _WHOLE_URL.fullmatch(line):
+            yield number, [whole[1], ""]
+            continue
+        try:
+            yield from (
+                (number, [str(entry), ""]) for entry, flags in read_line(line) if not flags & EXCEPTION
+            )
+        except UserError as error:
+            skip(number, error)
+
+
+def _header(line: str) -> tuple[str, list[int], list[str]] | None:
+    """Returns the separator, columns and headings of a line that names a column of URLs."""
+    for separator in _SEPARATORS:
+        cells = _split(line, separator)
+        columns = _columns(cells)
+        if columns[0] >= 0 and not _is_url(cells[0]) and (len(cells) > 1 or not line.startswith("#")):
+            return separator, columns, cells
+    return None
+
+
+def _records(path: Path, lines: Iterator[str], label_column: str) -> _Records:
     """Passes over titles, up to the first line that shows what the file is."""
-    lines, titles = text_lines(path), 0
+    titles, headings = 0, list[str]()
     for number, line in enumerate(lines, 1):
         if line.lstrip().startswith("{"):
             if titles:
                 raise UserError(f"{path}:{number}: the lines above this one are no JSON objects")
-            return _json_records(path, chain([line], lines), number)
+            return _json_records(path, chain([line], lines), number, label_column)
         if "".join(line.split())[:2] in ("[", "[{"):
             raise UserError(f"{path}: this is one JSON list; write an object a line (jq -c '.[]' does that)")
         is_comment = line.startswith("#")
         for separator in _SEPARATORS:
             cells = _split(line, separator)
-            if columns := _columns(cells):
+            if min((columns := _columns(cells, label_column))[:2]) >= 0:
                 return _table_records(path, lines, number + 1, separator, columns, cells)
-            if not is_comment and (columns := _unheaded_columns(cells)):
+            if not is_comment and (unheaded := _unheaded_columns(cells)):
                 if titles:
                     break  # the line above is a header that we don't know, or a row with a mistake
-                return _table_records(path, chain([line], lines), number, separator, columns, cells, False)
+                return _table_records(path, chain([line], lines), number, separator, unheaded, cells, False)
+        if header := _header(line):
+            headings = header[2]
         titles += bool(line.strip(_SEPARATORS + ' \r\n"')) and not is_comment
         if titles > _MAX_LINES_ABOVE_HEADER:
             break
     if titles:
-        raise UserError(f"{path}: found no header that names the columns `url` and `label`")
+        problem = f"{path}: found no header that names the columns `url` and `label`"
+        raise UserError(f"{problem}\n{_advice_on_columns(path, headings)}")
     return iter(())
+
+
+def _advice_on_columns(path: Path, headings: Sequence[str]) -> str:
+    likely = [name.strip() for name in headings if _MAY_HOLD_LABELS.search(name)] or headings[1:][-1:]
+    lines = [f"If the labels are under {name!r}, add: --label-column {quote(name)}" for name in likely[-3:]]
+    return "\n".join([_if_unlabelled(path), *lines])
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -161,13 +260,18 @@ def _split(line: str, separator: str) -> list[str]:
         return []
 
 
-def _columns(headings: Sequence[str]) -> list[int] | None:
+def _columns(headings: Sequence[str], label_column: str | None = None) -> list[int]:
     """Returns where each field stands, or -1 for one that is absent."""
-    names = ["_".join(name.lower().replace("-", " ").split()).strip("#_") for name in headings]
-    found = [next((names.index(a) for a in aliases if a in names), -1) for aliases in _HEADINGS.values()]
+    names = list(map(_plain, headings))
+    fields = _HEADINGS | {"label": (_plain(label_column), *_HEADINGS["label"])} if label_column else _HEADINGS
+    found = [next((names.index(a) for a in aliases if a in names), -1) for aliases in fields.values()]
     if found[3] == found[0]:  # `site` is the URL itself
         found[3] = -1
-    return found if min(found[:2]) >= 0 else None
+    return found
+
+
+def _plain(heading: str) -> str:
+    return "_".join(heading.lower().replace("-", " ").split()).strip("#_")
 
 
 def _unheaded_columns(cells: Sequence[str]) -> list[int] | None:
@@ -182,9 +286,12 @@ def _is_labelled(url: str, label: str) -> bool:
     """Tells a row from a title or a comment. Any word could be a label, so a new one needs a likely URL."""
     if (label := label.strip().lower()) in STANDARD_LABELS:
         return url.strip().lower() not in STANDARD_LABELS
+    return bool(re.fullmatch(r"-?\d|[^\W\d_][\w -]{0,63}", label)) and _is_url(url)
+
+
+def _is_url(text: str) -> bool:
     with suppress(UserError):
-        check_label(label)
-        return "." in parse_url(url.strip()).host
+        return not text.strip().isdigit() and "." in parse_url(text.strip()).host
     return False
 
 
@@ -225,12 +332,15 @@ def _is_comment(cells: list[str], columns: list[int]) -> bool:
     if not cells[0].startswith("#"):
         return False
     url, label = columns[:2]
-    return not (url and max(url, label) < len(cells) and _is_labelled(cells[url], cells[label]))
+    if not url or max(url, label) >= len(cells):
+        return True
+    return not (_is_url(cells[url]) if label < 0 else _is_labelled(cells[url], cells[label]))
 
 
-def _json_records(path: Path, lines: Iterator[str], first: int) -> _Records:
+def _json_records(path: Path, lines: Iterator[str], first: int, label_column: str | None) -> _Records:
+    """A `label_column` of None says that the objects need no label."""
     keys: list[str] = []
-    columns = None
+    columns = _columns(keys)
     for number, line in enumerate(lines, first):
         if not line.strip() or line.lstrip().startswith(("#", "//")):
             continue
@@ -239,9 +349,11 @@ def _json_records(path: Path, lines: Iterator[str], first: int) -> _Records:
         except orjson.JSONDecodeError as error:
             raise UserError(f"{path}:{number}: not one JSON object on one line ({error.msg})") from None
         if isinstance(item, dict) and list(item) != keys:
-            columns = _columns(keys := list(item))
-        if columns is None or not isinstance(item, dict):
+            columns = _columns(keys := list(item), label_column)
+        if columns[0] < 0 or not isinstance(item, dict):
             raise UserError(f'{path}:{number}: expected an object with "url" and "label"')
+        if columns[1] < 0 and label_column is not None:
+            raise UserError(f'{path}:{number}: the object has no "label"\n{_advice_on_columns(path, keys)}')
         values = [*item.values(), None]
         if not isinstance(values[columns[0]], str):
             raise UserError(f'{path}:{number}: "url" must be a string')

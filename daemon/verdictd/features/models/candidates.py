@@ -38,7 +38,10 @@ def read_splits(
     known = base.categories if base else ()
     gc.disable()  # millions of rows, and no cycle among them
     data = sources.read(state, database_url, known, timed=by_time)
-    given = [LabelSources([path]).read(state, None, known) if path else None for path in held_out]
+    given = [
+        LabelSources([path], label_map=sources.label_map).read(state, None, known) if path else None
+        for path in held_out
+    ]
     splits = make_splits(data, *given, by_time=by_time)
     gc.freeze()
     gc.enable()
