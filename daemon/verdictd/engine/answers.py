@@ -56,7 +56,11 @@ def explain(decision: Decision, model: Model) -> list[str]:
         lines.append("the client chose to continue past the warning")
     elif decision.verdict != ruling.verdict:
         lines.append(f"mode {profile.mode}: {ruling.verdict} is recorded but not enforced")
-    return [*lines, f"group: {profile.group}"]
+    if ruling.verdict != "ALLOW" and profile.not_inherited:
+        lines.append("inherit: false, so whitelists and overrides from above don't apply here")
+    elif ruling.verdict != "ALLOW" and profile.default_block:
+        lines.append("overrides for everyone don't apply here")
+    return [*lines, f"group: {profile.group}", *(f"schedule: {name}" for name in profile.schedules)]
 
 
 def _model_lines(decision: Decision, model: Model) -> list[str]:

@@ -70,7 +70,7 @@ def tunnel_warnings(snapshot: Snapshot, now: float) -> list[str]:
     groups = snapshot.policy.groups
     for entry, origin, place in islice(_whitelisted_paths(snapshot), _MAX_PATH_ENTRIES):
         tunnel = Request(f"{'www.' * entry.www}{entry.host}:{entry.port or 443}")
-        profiles = groups.profiles_with(place)
+        profiles = [each for each in groups.profiles_with(place) if each.uses_whitelist_of(place)]
         for decision in decide_as(snapshot, [tunnel] * len(profiles), profiles, now):
             if isinstance(decision, Decision) and decision.ruling.verdict == "BLOCK":
                 cause = f"`{entry}` can't open the HTTPS tunnel to {tunnel.url}, which is blocked"

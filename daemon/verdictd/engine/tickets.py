@@ -45,6 +45,8 @@ class Ticket(NamedTuple):
     receipt: str | None
     #: If the URL inside a translation or archive link was refused, this is it, as it may be kept.
     target: str = ""
+    #: This names the active schedules.
+    schedule: str = ""
 
     @classmethod
     def of(cls, decision: Decision, snapshot: Snapshot, receipts: Receipts, at: float) -> Self:
@@ -60,9 +62,8 @@ class Ticket(NamedTuple):
         target, has_path = _kept(decision.target) if decision.target else ("", has_path)
         receipt = receipts.issue(decision, snapshot.model.version, at) if has_path else None
         said = decision.verdict, decision.category, decision.ruling.reason
-        return cls(
-            int(at), url, address, user, site, decision.profile.group, *said, may_continue, receipt, target
-        )
+        group, schedule = decision.profile.group, _storable(", ".join(decision.profile.schedules))
+        return cls(int(at), url, address, user, site, group, *said, may_continue, receipt, target, schedule)
 
     @property
     def subject(self) -> str:
@@ -109,8 +110,8 @@ def unseal(kind: type[Sealable], text: str, key: bytes) -> Sealable | None:
 
 
 def _signature(kind: type, body: bytes, key: bytes) -> bytes:
-    """The 2 is the format: a release that changes the fields changes it too, and old links just expire."""
-    person = f"{kind.__name__} 2".encode()
+    """The 3 is the format: a release that changes the fields changes it too, and old links just expire."""
+    person = f"{kind.__name__} 3".encode()
     return hashlib.blake2b(body, key=key, digest_size=_SIGNATURE_BYTES, person=person).digest()
 
 

@@ -23,8 +23,10 @@ _MAX_DEPTH = 20
 #: This counts expanded aliases too. A 4 MiB file of ordinary entries holds a third as many.
 _MAX_VALUES = 1_000_000
 _NULLS = ("", "~", "null", "Null", "NULL")
-# To YAML, `*.site.example` is a broken alias. A stand-in hides the star from it.
-_WILDCARD = re.compile(r"(?<=[\s\[,])\*(?=\.)")
+# To YAML, `*.site.example` and `*-12-25` are broken aliases. A stand-in hides the star from it.
+_WILDCARD = re.compile(r"(?<=[\s\[,])\*(?=\.|[-/](?:\d\d?|\*)[-/][\d*])")
+_FENCE = re.compile(r"\s*(?:```|~~~)")
+_TAB_INDENT = re.compile(r" *\t\s*[^\s#]")
 _STAND_IN = "\ue000"
 _MAX_FAULTS = 10
 _NEEDS = {
@@ -63,15 +65,18 @@ class Document:
 def read_document(name: str, text: str) -> Document:
     """The data is None if the file holds no value. Keys are put in lower case."""
     text = _WILDCARD.sub(_STAND_IN, text.replace("\xa0", " "))
-    reader = _Reader(name, yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)))
+    rows = text.split("\n")
+    reader = _Reader(name, rows, yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)))
     try:
         return Document(name, reader.read(), reader.lines)
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
+        _refuse_fence(name, rows, range(len(rows)))
+        _refuse_tab(name, rows, range(mark.line, mark.line + 1) if mark else range(0))
         if error.context_mark and "block" not in (error.context or ""):
             mark = error.context_mark  # where the unclosed bracket or quote began
         line = min(mark.line + 1 if mark else 1, len(text.rstrip().splitlines()))
-        hint = "; indent with spaces, not tabs" if "\t" in "".join(text.splitlines()[line - 1 : line]) else ""
+        hint = "; use spaces, not tabs" if "\t" in "".join(text.splitlines()[line - 1 : line]) else ""
         cause = " ".join(filter(None, (error.problem, error.context)))
         raise PolicyError(f"{name}:{line}: not valid YAML: {cause}{hint}") from None
     except yaml.reader.ReaderError as error:
@@ -79,9 +84,26 @@ def read_document(name: str, text: str) -> Document:
         raise PolicyError(f"{name}:{line}: not text ({error.reason}); save the file as UTF-8") from None
 
 
+def _refuse_fence(name: str, rows: list[str], numbers: range) -> None:
+    cause = "this line is a Markdown code fence; remove the fences, and any text outside them"
+    _refuse(name, rows, numbers, _FENCE, cause)
+
+
+def _refuse_tab(name: str, rows: list[str], numbers: range) -> None:
+    _refuse(
+        name, rows, numbers, _TAB_INDENT, "this line is indented with a tab; indent with spaces, not tabs"
+    )
+
+
+def _refuse(name: str, rows: list[str], numbers: range, slip: re.Pattern[str], cause: str) -> None:
+    for line, row in enumerate(rows[numbers.start : numbers.stop], numbers.start + 1):
+        if slip.match(row):
+            raise PolicyError(f"{name}:{line}: {cause}") from None
+
+
 class _Reader:
-    def __init__(self, name: str, events: Iterator[Any]) -> None:
-        self._name, self._events = name, events
+    def __init__(self, name: str, rows: list[str], events: Iterator[Any]) -> None:
+        self._name, self._rows, self._events = name, rows, events
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._values = 0
         self.lines: dict[Location, int] = {}
@@ -111,12 +133,19 @@ class _Reader:
         if len(location) > _MAX_DEPTH:
             raise self._error(event, f"nested deeper than the limit of {_MAX_DEPTH} levels")
         if isinstance(event, yaml.ScalarEvent):
+            self._check_lines_of(event)
             value = None if not event.style and event.value in _NULLS else event.value.replace(_STAND_IN, "*")
         else:
             value = (self._mapping if isinstance(event, yaml.MappingStartEvent) else self._sequence)(location)
         if event.anchor:
             self._anchors[event.anchor] = value, self._values - before
         return value
+
+    def _check_lines_of(self, scalar: Any) -> None:
+        """YAML may take a fence, or a line that a tab indents, for more of the bare word above it."""
+        if not scalar.style and (last := scalar.end_mark.line) > (first := scalar.start_mark.line):
+            _refuse_fence(self._name, self._rows, range(first, last + 1))
+            _refuse_tab(self._name, self._rows, range(first + 1, last + 1))
 
     def _count(self, event: Any, values: int) -> None:
         self._values += values

@@ -115,6 +115,14 @@ class Schedule:
             and (self.except_dates is None or day not in self.except_dates)
         )
 
+    def earliest_start(self, today: date) -> date:
+        """Returns the first day whose period reaches into today or later."""
+        return today - _A_DAY if 0 < self.end <= self.start else today
+
+    def is_past(self, today: date) -> bool:
+        dates = self.dates
+        return dates is not None and not dates.yearly and dates.ranges[-1].last < self.earliest_start(today)
+
     def holds(self, day: date, minute: int) -> bool:
         if self.start < self.end:
             return self.start <= minute < self.end and self.starts_on(day)
@@ -181,6 +189,10 @@ class Groups:
             key += tuple(schedule for schedule in group.schedules if schedule.holds(day, minute))
         return self._profile(key)
 
+    def profile_during(self, group: Group, *schedules: Schedule) -> Profile:
+        """Returns the profile while just these of the group's schedules hold."""
+        return self._profile((group, *schedules))
+
     def profiles_with(self, place: int) -> list[Profile]:
         """Returns a profile of each group that is, holds or lies below the place."""
         keys: list[tuple[Any, ...]] = []
@@ -206,7 +218,9 @@ class Groups:
         settings = {key: value for layer in layers for key, value in layer.settings.items()}
         places = {layer.place: min(depth, 2) for depth, layer in enumerate(layers)}  # schedules rank alike
         cut = max((depth for depth, layer in enumerate(layers) if not layer.inherits), default=0)
-        profile = Profile(
+        if not (cut or settings.get("default_block")):
+            places[EVERYONE] = 0
+        return Profile(
             group.name,
             categories=self.model_categories,
             treatments=treatments,
@@ -215,6 +229,3 @@ class Groups:
             schedules=tuple(dict.fromkeys(schedule.name for schedule in schedules if schedule.name)),
             **settings,
         )
-        if profile.takes_overrides_for_everyone:
-            places[EVERYONE] = 0
-        return profile

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from datetime import datetime
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
@@ -21,8 +22,10 @@ from verdictd.policy.feeds import VARIABLE, Feed
 from verdictd.policy.groups import EVERYONE, ClientIndex, Group, Groups, Layer, Schedule
 from verdictd.policy.inputs import Inputs
 from verdictd.policy.list_loader import ListLoader, skipped_lines, tie_warnings
+from verdictd.policy.own_lists import OwnLists
 from verdictd.policy.requests import Client, Request, require_client
 from verdictd.policy.rules import Expectation, Policy
+from verdictd.policy.schedule_checks import schedule_warnings
 from verdictd.policy.times import parse_moment
 from verdictd.urls.canonical import parse_url
 
@@ -74,7 +77,8 @@ class _Loader:
         tests = tuple(self._test(test, number) for number, test in enumerate(self._file.tests))
         with _at(self._document.origin(())):
             lists = self._lists.build()
-            warnings = (*tie_warnings(lists), *self._lists.warnings, *self._warnings)
+            ties = tie_warnings(_with_overrides_at(groups.top.place, lists))
+            warnings = (*ties, *self._lists.warnings, *self._warnings)
             policy = Policy(
                 self._inputs.digest, groups, lists, feeds, tests, warnings, self._wanted_categories
             )
@@ -114,6 +118,11 @@ class _Loader:
         schedules = tuple(
             self._schedule(each, (*here, "schedules", index)) for index, each in enumerate(group.schedules)
         )
+        pairs = zip(schedules, group.schedules, strict=True)
+        whitelisting = {each.layer.place for each, given in pairs if given.whitelist or given.allowlist}
+        today = datetime.now(self._file.timezone).date()
+        for index, cause in schedule_warnings(schedules, whitelisting, today):
+            self._warnings.append(f"{self._document.origin((*here, 'schedules', index))}: {cause}")
         return Group(group.name or f"group-{number + 1}", layer, schedules)
 
     def _schedule(self, given: schema.ScheduleKeys, here: Location) -> Schedule:
@@ -199,6 +208,15 @@ class _Loader:
             with _at(origin):
                 listed = schema.ListItem.model_construct(entry=override.entry, until=override.until)
                 self._lists.add(listed, place, origin, allows=True)
+
+
+def _with_overrides_at(top: int, lists: OwnLists) -> OwnLists:
+    """The overrides for everyone rank with the top level, so they can tie with its blacklist."""
+    inline = [
+        (entry, {**found, top: found.get(top, []) + found[EVERYONE]} if EVERYONE in found else found)
+        for entry, found in lists.inline
+    ]
+    return replace(lists, inline=inline)
 
 
 def _as_fields(given: dict[str, Any]) -> dict[str, Any]:

@@ -44,9 +44,8 @@ class Profile:
     #: These are the names of the active schedules that have one.
     schedules: tuple[str, ...] = ()
 
-    @property
-    def takes_overrides_for_everyone(self) -> bool:
-        return not (self.default_block or self.not_inherited)
+    def uses_whitelist_of(self, place: int) -> bool:
+        return place in self.places and place not in self.not_inherited
 
     @cached_property
     def columns(self) -> list[tuple[str, int]]:

@@ -71,6 +71,38 @@ def test_scopes_and_audiences(daemon):
     assert "is allowed" in words(operator.post("lift", url="lure.example/" + "a" * 60_000, client=SENIOR))
 
 
+def test_a_lift_says_where_it_does_not_reach(serve):
+    daemon = serve("""
+        blacklist: [{regex: maths}]
+        groups:
+          - {name: juniors, clients: [192.0.2.0/25], default: block}
+          - name: seniors
+            clients: [192.0.2.128/25]
+            schedules:
+              - {name: Old exam, dates: 2001-05-12, default: block}
+              - {name: <Oral> exam, dates: 2001-01-01..2999-01-01, default: block, inherit: false}
+    """)
+    operator, url = Operator(daemon), "http://maths.example/"
+    assert verdict(daemon, url, None) == "BLOCK"
+    assert "for the group seniors during <Oral> exam" in words(operator.get("lookup", url=url, client=SENIOR))
+    asked = {"X-Forwarded-Host": "maths.example", "X-Forwarded-Uri": "/", "X-Forwarded-For": SENIOR}
+    assert "Rules in force now: <Oral> exam" in words(daemon.get("/v1/auth/forward", asked))
+
+    operator.get("log")
+    never = "An override for everyone never opens a place that has default: block"
+    preview = words(operator.post("preview", url=url, client=JUNIOR, audience="all"))
+    assert "It does not apply to juniors; seniors during <Oral> exam." in preview
+    assert "1 URL would be allowed where it applies" in preview
+    assert never in preview
+    assert never in words(operator.lift(url, client=JUNIOR, audience="all"))
+    assert [verdict(daemon, url, client) for client in (None, JUNIOR, SENIOR)] == ["ALLOW", "BLOCK", "BLOCK"]
+
+    assert "the URL is allowed" in words(operator.lift(url, client=JUNIOR))
+    for page in (operator.post("preview", url=url, client=SENIOR), operator.lift(url, client=SENIOR)):
+        assert "inherit: false keeps this override out" in words(page)
+    assert [verdict(daemon, url, client) for client in (JUNIOR, SENIOR)] == ["ALLOW", "BLOCK"]
+
+
 def test_what_would_break_the_policy_or_open_a_suffix_is_refused(daemon):
     operator = Operator(daemon)
     for url, cause in (("casino.example", "own tests forbid"), ("co.uk", "every site under it")):

@@ -40,6 +40,17 @@ def test_a_page_says_why(verdict, reason, category, words):
     assert words in Pages(None).refusal(ticket, "sealed", "").body.decode()
 
 
+def test_the_block_page_names_the_schedule_as_text():
+    pages = Pages(None)
+    exam, art, plain = (
+        pages.refusal(TICKET._replace(schedule=name), "sealed", "").body.decode()
+        for name in ("<i>Exam", "Art", "")
+    )
+    assert "&lt;i&gt;Exam" in exam
+    assert "Art" in art
+    assert "in force" not in plain
+
+
 def test_each_notice_has_words_of_its_own():
     pages = Pages(None)
     assert len({pages.notice(notice, 200).body.decode() for notice in get_args(Notice)}) == len(

@@ -14,7 +14,7 @@ from verdictd.coordinator.console.rendering import link
 from verdictd.coordinator.console.review import find_complaint, uphold
 from verdictd.coordinator.console.visit import Visit, needs, redirect
 from verdictd.engine.answers import explain
-from verdictd.features.overrides.preview import check_tests
+from verdictd.features.overrides.preview import barrier, check_tests
 
 routes = web.RouteTableDef()
 
@@ -33,6 +33,10 @@ async def _show(visit: Visit) -> web.Response:
         answer = await _answer(visit) if "url" in visit.fields else {"decision": None}
     except UserError as error:
         return visit.render("lookup.html", 400, **page, decision=None, error=str(error))
+    if lifted and answer["decision"]:
+        page["kept_out_by"] = barrier(
+            visit.console.snapshot.policy.groups, lifted, answer["decision"].profile
+        )
     return visit.render("lookup.html", **page, **answer, error=None)
 
 

@@ -49,7 +49,7 @@ class Pages:
         if self._folder:
             page = self._render_refusal(_facts(ticket, sealed), base)
         else:
-            kind = ticket.verdict, ticket.category, ticket.reason, ticket.may_continue
+            kind = ticket.verdict, ticket.category, ticket.reason, ticket.may_continue, ticket.schedule
             start, end = self._with_blanks(*kind, sealed is not None, base)
             host = self._escape(parse_url(ticket.url).host).encode()
             page = start + host + (sealed or "").encode().join(end)
@@ -65,14 +65,21 @@ class Pages:
         return Reply(status, _HEADERS + headers, self._render("notice.html", notice=notice))
 
     def _render_with_blanks(
-        self, verdict: str, category: str | None, reason: str, may_continue: bool, has_forms: bool, base: str
+        self,
+        verdict: str,
+        category: str | None,
+        reason: str,
+        may_continue: bool,
+        schedule: str,
+        has_forms: bool,
+        base: str,
     ) -> tuple[bytes, list[bytes]]:
         """Returns a built-in page up to its host, and the rest cut at each ticket.
 
         Rendering costs several decisions, and those are all that differs between two pages of a kind.
         """
         kind = _SAMPLE._replace(verdict=verdict, category=category, reason=reason, may_continue=may_continue)
-        facts = _facts(kind, "\0" if has_forms else None) | {"host": "\0"}
+        facts = _facts(kind._replace(schedule=schedule), "\0" if has_forms else None) | {"host": "\0"}
         start, *end = self._render_refusal(facts, base).split(b"\0")
         return start, end
 
@@ -87,7 +94,8 @@ class Pages:
         try:
             self.refusal(_SAMPLE, "sealed", "")
             self.refusal(_SAMPLE._replace(verdict="BLOCK", category=None, may_continue=False), "sealed", "")
-            self.refusal(_SAMPLE._replace(category="any_other"), None, "")
+            self.refusal(_SAMPLE._replace(verdict="BLOCK", schedule="Exam"), "sealed", "")
+            self.refusal(_SAMPLE._replace(category="any_other", schedule="Exam"), None, "")
             self.warnings([(_SAMPLE, "sealed")])
             self.notice("reported", 200)
         except jinja2.TemplateSyntaxError as error:
@@ -107,6 +115,7 @@ def _facts(ticket: Ticket, sealed: str | None) -> dict[str, Any]:
         "category": ticket.category,
         "reason": ticket.reason,
         "group": ticket.group,
+        "schedule": ticket.schedule,
         "may_continue": ticket.may_continue and sealed is not None,
         "ticket": sealed,
     }
