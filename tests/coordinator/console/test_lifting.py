@@ -86,7 +86,7 @@ def test_a_lift_says_where_it_does_not_reach(serve):
     assert verdict(daemon, url, None) == "BLOCK"
     assert "for the group seniors during <Oral> exam" in words(operator.get("lookup", url=url, client=SENIOR))
     asked = {"X-Forwarded-Host": "maths.example", "X-Forwarded-Uri": "/", "X-Forwarded-For": SENIOR}
-    assert "Rules in force now: <Oral> exam" in words(daemon.get("/v1/auth/forward", asked))
+    assert "Rules in force now: <Oral> exam" in words(daemon.get("/v1/auth/forwarded", asked))
 
     operator.get("log")
     never = "An override for everyone never opens a place that has default: block"
