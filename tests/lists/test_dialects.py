@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from verdictd.base.errors import UserError
 from verdictd.lists.dialects import SIMPLE_LINES, read_line
 from verdictd.lists.entries import Entry
-from verdictd.lists.table import EXCEPTION, IMPORTANT
+from verdictd.lists.table import AT, BELOW, EXCEPTION, IMPORTANT
 
 
 @pytest.mark.parametrize(
@@ -76,8 +76,6 @@ def test_lines_that_are_read(line, entries):
             "*.intranet",
             "||intranet^",
             "address=/#/0.0.0.0",
-            "127.0.0.1 localhost.localdomain",
-            "0.0.0.0 0.0.0.0",
         ),
         *("||a.example^$third-party", "||a.example^$important,script", "a.example$script", "||ads.a."),
         *(
@@ -124,7 +122,7 @@ def test_a_number_after_an_address_is_a_path_where_the_dialect_says_so():
 
 def test_flags():
     lines = ("||a.example^$important", "@@||a.example^", "server=/a.example/#")
-    assert [read_line(line)[0][1] for line in lines] == [IMPORTANT, EXCEPTION, EXCEPTION]
+    assert [read_line(line)[0][1] for line in lines] == [IMPORTANT, EXCEPTION, EXCEPTION | AT | BELOW]
 
 
 STARTS = ["", "", "0.0.0.0 ", "127.0.0.1\t", "||", "*.", "@@||", " "]

@@ -109,7 +109,7 @@ def test_archive_paths_are_only_names(tmp_path):
         (gzip.compress(LIST.encode())[:-9], "damaged or cut off"),
         (archive(UT1)[:-4], "damaged or cut off"),
         (archive({"README": "a.example"}), "no file named `domains`"),
-        (b"PK\3\4\0\0", "not a text file"),
+        (b"\xfd7zXZ\0\0", "not a text file"),
     ],
     ids=range(5),
 )

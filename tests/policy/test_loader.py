@@ -133,7 +133,7 @@ def test_a_policy_as_people_type_it(policy_of, encoding):
 
 
 def test_the_version_follows_the_content(policy_of):
-    versions = [policy_of("blacklist: [{file: f}]", {"f": text}).policy.version for text in "aba"]
+    versions = [policy_of("blacklist: [{file: f}]", {"f": f"{n}.example"}).policy.version for n in "aba"]
     assert versions[0] == versions[2] != versions[1]
 
 

@@ -15,10 +15,12 @@ import xxhash
 
 from verdictd.base.files import replacing
 from verdictd.lists.set_aside import WideEntry
-from verdictd.lists.table import ListTable
+from verdictd.lists.table import FLAG_BITS, ListTable
 
 #: This is part of each file's name. Raise it when the layout, the keys or the reading of a dialect changes.
-FORMAT = 1
+FORMAT = 2
+#: A last good policy may still name a table of the first format, whose values had this many flags.
+_FIRST_FLAG_BITS = 3
 
 
 class DamagedTableError(Exception):
@@ -33,7 +35,7 @@ class Part:
     start: int
     entries: int = 0
     skipped: int = 0
-    #: These are the first few skipped lines, each with its number and cause.
+    #: These are a few of the skipped lines, each with its number and cause.
     examples: list[tuple[int, str]] = field(default_factory=list)
     #: Links give the file these other names.
     aliases: list[str] = field(default_factory=list)
@@ -44,11 +46,9 @@ class Part:
         self.wide = [WideEntry(*each) for each in self.wide]
 
     def within(self, source: str) -> str:
+        if self.name.startswith("../"):  # an included file
+            return posixpath.normpath(f"{source}/{self.name}")
         return f"{source}/{self.name}" if self.name else source
-
-    @property
-    def holds_urls(self) -> bool:
-        return self.name.lower().removesuffix(".gz").rpartition("/")[2] == "urls"
 
     @property
     def folders(self) -> list[str]:
@@ -81,7 +81,7 @@ class CompiledList:
     def save(self, path: Path) -> None:
         table = self.table
         facts = [len(table.keys), len(table.parents), table.depth, table.prefix_lengths, self.parts]
-        header = orjson.dumps(facts, default=tuple)
+        header = orjson.dumps([*facts, table.longest_prefix], default=tuple)
         header += b" " * (-(len(header) + 1) % 8) + b"\n"
         pieces = (header, table.keys.data, table.values.data, table.parents.data, table.bloom.data)
         checksum = xxhash.xxh3_64()
@@ -97,11 +97,14 @@ class CompiledList:
             if file.read(8) != hashlib.file_digest(file, xxhash.xxh3_64).digest():
                 raise DamagedTableError(path)
             file.seek(8)
-            count, parent_count, depth, prefix_lengths, parts = orjson.loads(file.readline())
+            count, parent_count, depth, prefix_lengths, parts, *longest_prefix = orjson.loads(file.readline())
             start, mapped = file.tell(), mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         keys = np.frombuffer(mapped, np.uint64, count, start)
         values = np.frombuffer(mapped, np.uint32, count, start + 8 * count)
         parents = np.frombuffer(mapped, np.uint32, parent_count, start + 12 * count)
         bloom = np.frombuffer(mapped, np.uint8, -1, start + 12 * count + 4 * parent_count)
-        table = ListTable(keys, values, parents, bloom, depth, tuple(prefix_lengths))
+        if not longest_prefix:
+            positions, flags = np.divmod(values, np.uint32(1 << _FIRST_FLAG_BITS))
+            values = positions << FLAG_BITS | flags
+        table = ListTable(keys, values, parents, bloom, depth, tuple(prefix_lengths), *longest_prefix)
         return cls(table, [Part(**part) for part in parts], path)

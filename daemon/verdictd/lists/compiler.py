@@ -1,13 +1,17 @@
 """This module compiles entries, or a whole list source, into a table.
 
-It also runs as a program: `python -m verdictd.lists.compiler SOURCE TABLE [SIZE]`.
+It also runs as a program: `python -m verdictd.lists.compiler SOURCE TABLE FIELDS`, where FIELDS are
+the source's other fields in JSON.
 """
 
+import json
 import os
 import re
 import sys
 from array import array
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +20,14 @@ from numpy.typing import NDArray
 from verdictd.base.errors import LimitError, UserError
 from verdictd.base.vocabulary import MAX_LIST_ENTRIES
 from verdictd.lists.compiled import CompiledList, Part
-from verdictd.lists.dialects import SIMPLE_LINES, read_line
+from verdictd.lists.dialects import NO_SIMPLE_LINES, Dialect, Rules, cancelled_by, rule_name, strip_comment
 from verdictd.lists.entries import Entry
+from verdictd.lists.formats import START_BYTES, dialect_of, likely_format
+from verdictd.lists.includes import INCLUDE, find_included
 from verdictd.lists.set_aside import WideEntry, wide_among, width_of
-from verdictd.lists.sources import DAMAGE, SourceReader
+from verdictd.lists.sources import DAMAGE, Source, SourceFile, SourceReader, names_urls
 from verdictd.lists.table import (
+    ENDING,
     EXCEPTION,
     FLAG_BITS,
     MAX_POSITION,
@@ -29,6 +36,7 @@ from verdictd.lists.table import (
     bloom_places,
     host_key,
     keys_of,
+    prefix_mark,
 )
 
 _MIN_BLOOM_BYTES = 64
@@ -42,7 +50,7 @@ def check_entry_count(count: int) -> None:
 class TableBuilder:
     def __init__(self) -> None:
         self._keys, self._values, self._parents = array("Q"), array("I"), array("Q")
-        self._depth = 0
+        self._depth = self._longest_prefix = 0
         self._prefix_lengths: set[int] = set()
 
     def __len__(self) -> int:
@@ -54,6 +62,9 @@ class TableBuilder:
         self._values.append(position << FLAG_BITS | flags | entry.www * WWW)
         self._parents.extend(parents)
         self._depth = max(self._depth, len(entry.segments))
+        if flags & ENDING:
+            self._parents.append(prefix_mark(entry))
+            self._longest_prefix = max(self._longest_prefix, len((entry.parameters or entry.segments)[-1]))
         if entry.prefix_length is not None:
             self._prefix_lengths.add(entry.prefix_length)
 
@@ -83,7 +94,7 @@ class TableBuilder:
         for halves, bits in map(bloom_places, (keys, on_the_way)):
             np.bitwise_or.at(bloom, halves % len(bloom), bits)
         lengths = tuple(sorted(self._prefix_lengths))
-        return ListTable(keys, values, parents, bloom, self._depth, lengths)
+        return ListTable(keys, values, parents, bloom, self._depth, lengths, self._longest_prefix)
 
 
 def _without_repeats(
@@ -102,84 +113,152 @@ def _without_repeats(
     return np.delete(keys, repeats), np.delete(values, repeats)
 
 
+NO_ENTRIES = "it holds no entries, as every line was skipped"
+MAX_EXAMPLES = 10
 _EXAMPLES = 3
-_HTML = re.compile(rb"\s*<(?:!doctype|html|head|body|\?xml|!--|meta|title|h1|script|div)", re.I)
+_SAMPLE = 20
 _MAX_SKIPPED = 2_000_000
 
 
-def compile_list(source: Path, size: int | None = None) -> CompiledList:
-    builder, position = TableBuilder(), 0
-    parts: list[Part] = []
-    links = []
-    try:
-        for member in SourceReader(source, size).files():
-            if member.blocks is None:
-                links.append(member)
-            else:
-                parts.append(Part(member.name, position))
-                position = _read_part(builder, parts[-1], member.blocks)
-    except DAMAGE as error:
-        raise UserError(f"damaged or cut off ({error})") from None
-    if not parts:
-        raise UserError("the archive holds no file named `domains` or `urls`")
-    for link in links:
-        for part in parts:
-            if f"{part.name}/".startswith(f"{link.target}/"):
-                part.aliases.append(link.name + part.name.removeprefix(link.target))
-    return CompiledList(builder.build([part.start for part in parts]), parts)
+def compile_list(source: Path | Source) -> CompiledList:
+    """A list in which one line cancels another is read twice, since either may come first."""
+    source = source if isinstance(source, Source) else Source(source)
+    compiler = _Compiler(set())
+    compiler.read(source)
+    if compiler.cancels:
+        compiler = _Compiler(compiler.cancels)
+        compiler.read(source)
+    return compiler.finish()
 
 
-def _read_part(builder: TableBuilder, part: Part, blocks: Iterator[bytes]) -> int:
-    """Returns the position after its last line."""
-    before, position = len(builder), part.start
-    for block in blocks:
-        if position == part.start:
-            _refuse_other_formats(block)
-        lines = block.count(b"\n")
-        if position + lines > MAX_POSITION:
-            raise LimitError(f"more than the limit of {MAX_POSITION:,} lines")
-        if not block.isspace():
-            _read_block(builder, part, block, position)
-        position += lines
-        check_entry_count(len(builder))
-        if part.skipped + len(part.wide) > _MAX_SKIPPED:
-            raise LimitError(f"more than the limit of {_MAX_SKIPPED:,} lines that are no entries")
-    part.entries = len(builder) - before
-    return position
+class _Compiler:
+    def __init__(self, cancelled: set[str]) -> None:
+        self._cancelled = cancelled
+        #: The lines that were read cancel the rules of these names.
+        self.cancels: set[str] = set()
+        self._builder, self._position = TableBuilder(), 0
+        self._parts: list[Part] = []
+        self._links: list[SourceFile] = []
+        self._first_skipped: list[str] = []
 
-
-def _refuse_other_formats(start: bytes) -> None:
-    if _HTML.match(start):
-        raise UserError("an HTML page, not a list")
-    if b"\0" in start[:1024]:
-        raise UserError("not a text file; save it as UTF-8 text with one entry a line")
-
-
-def _read_block(builder: TableBuilder, part: Part, block: bytes, first_position: int) -> None:
-    cells = SIMPLE_LINES.split(block)
-    names, www = cells[2::4], cells[1::4]
-    keys = builder.add_names(names, www, first_position)
-    part.wide += wide_among(names, www, keys, first_position - part.start + 1)
-    others = cells[3::4]
-    if not any(others):
-        return
-    for position, line in enumerate(others, first_position):
-        if not line:
-            continue
+    def read(self, source: Source) -> None:
         try:
-            for entry, flags in read_line(line.decode(), is_url=part.holds_urls):
+            for file in SourceReader(source).files():
+                if file.blocks is None:
+                    self._links.append(file)
+                else:
+                    self._read_file(
+                        file, file.blocks, names_urls(file.name) if file.name else source.holds_urls
+                    )
+        except DAMAGE as error:
+            raise UserError(f"damaged or cut off ({error})") from None
+
+    def finish(self) -> CompiledList:
+        parts = self._parts
+        if not parts:
+            raise UserError("the archive holds no file named `domains` or `urls`")
+        self._require_entries()
+        for link in self._links:
+            for part in parts:
+                if f"{part.name}/".startswith(f"{link.target}/"):
+                    part.aliases.append(link.name + part.name.removeprefix(link.target))
+        return CompiledList(self._builder.build([part.start for part in parts]), parts)
+
+    def _require_entries(self) -> None:
+        """A stray word such as `name` is a top-level domain, but does not make a list of skipped lines."""
+        words = sum(entry.is_top_level for part in self._parts for entry in part.wide)
+        skipped = sum(part.skipped for part in self._parts)
+        if len(self._builder) == words < skipped:
+            part = next(part for part in self._parts if part.examples)
+            line, cause = part.examples[0]
+            raise UserError(
+                f"{NO_ENTRIES}; it looks like {likely_format(self._first_skipped)} "
+                f"({part.name}{', ' * bool(part.name)}line {line}: {cause})"
+            )
+
+    def _read_file(self, file: SourceFile, blocks: Iterator[bytes], holds_urls: bool) -> None:
+        part, before = Part(file.name, self._position), len(self._builder)
+        self._parts.append(part)
+        start = b""
+        while len(start) < START_BYTES and (block := next(blocks, b"")):
+            start += block
+        dialect = Dialect() if file.fault else dialect_of(start, holds_urls=holds_urls)
+        for block in chain([start], blocks):
+            lines = block.count(b"\n")
+            if self._position + lines > MAX_POSITION:
+                raise LimitError(f"more than the limit of {MAX_POSITION:,} lines")
+            if block and not block.isspace():
+                self._read_block(file, dialect, self._without_cancelled(block))
+            self._position += lines
+            check_entry_count(len(self._builder))
+            if part.skipped + len(part.wide) > _MAX_SKIPPED:
+                raise LimitError(f"more than the limit of {_MAX_SKIPPED:,} lines that are no entries")
+        part.entries = len(self._builder) - before
+
+    def _without_cancelled(self, block: bytes) -> bytes:
+        if not self._cancelled:
+            return block
+        lines = block.decode().split("\n")
+        return "\n".join("" if rule_name(line) in self._cancelled else line for line in lines).encode()
+
+    def _read_block(self, file: SourceFile, dialect: Dialect, block: bytes) -> None:
+        part, builder = self._parts[-1], self._builder
+        cells = NO_SIMPLE_LINES.split(block) if file.fault else dialect.split(block)
+        names, www, others = cells[2::4], cells[1::4], cells[3::4]
+        keys = builder.add_names(names, www, self._position)
+        part.wide += wide_among(names, www, keys, self._position - part.start + 1)
+        if not any(others):
+            return
+        for position, written in enumerate(others, self._position):
+            if not written:
+                continue
+            line, number = written.decode(), position - part.start + 1
+            try:
+                rules = _read_line(file, dialect, line)
+            except UserError as error:
+                self._skip(number, line, str(error))
+                continue
+            if not rules and (cancelled := cancelled_by(line, is_skipped=False)):
+                self.cancels.add(cancelled)
+            for entry, flags in rules:
                 builder.add(entry, position, flags)
                 if not flags & EXCEPTION and (width := width_of(entry)):
-                    part.wide.append(WideEntry(position - part.start + 1, str(entry), width))
-        except UserError as error:
-            part.skipped += 1
-            if len(part.examples) < _EXAMPLES:
-                part.examples.append((position - part.start + 1, str(error)[:200]))
+                    part.wide.append(WideEntry(number, str(entry), width))
+
+    def _skip(self, number: int, line: str, cause: str) -> None:
+        """The examples are the first few lines, and then the first with each further cause."""
+        part = self._parts[-1]
+        part.skipped += 1
+        if len(self._first_skipped) < _SAMPLE:
+            self._first_skipped.append(line)
+        cause, examples = cause[:200], part.examples
+        if len(examples) < _EXAMPLES or (
+            len(examples) < MAX_EXAMPLES and all(_kind(cause) != _kind(known) for _, known in examples)
+        ):
+            examples.append((number, cause))
+        if cancelled := cancelled_by(line, is_skipped=True):
+            self.cancels.add(cancelled)
+
+
+def _read_line(file: SourceFile, dialect: Dialect, line: str) -> Rules:
+    if file.fault and strip_comment(line):
+        raise UserError(file.fault)
+    if file.path and (include := INCLUDE.fullmatch(line)):
+        if find_included(include[1], file.path) is None:
+            raise UserError(f"the included file {include[1]!r} is missing or can't be read")
+        return []
+    return dialect.read(line)
+
+
+@lru_cache(maxsize=64)
+def _kind(cause: str) -> str:
+    """Returns the cause without the text that it quotes."""
+    return re.sub(r"""'.*'|".*"|\S+\.\S+""", "", cause)
 
 
 if __name__ == "__main__":
     os.nice(10)  # decisions come first
     try:
-        compile_list(Path(sys.argv[1]), *map(int, sys.argv[3:])).save(Path(sys.argv[2]))
+        compile_list(Source(Path(sys.argv[1]), *json.loads(sys.argv[3]))).save(Path(sys.argv[2]))
     except (UserError, OSError) as failure:
         sys.exit(f"compiling it failed: {failure.strerror}" if isinstance(failure, OSError) else str(failure))

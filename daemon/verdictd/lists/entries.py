@@ -50,7 +50,8 @@ class Entry(NamedTuple):
         return text.encode(errors="replace").decode()
 
 
-def parse_entry(text: str) -> Entry:
+def parse_entry(text: str, *, is_literal: bool = False) -> Entry:
+    """`is_literal` says that the text is a URL as somebody met it, so its path means just what it says."""
     text = as_meant(text)
     if _NETWORK.fullmatch(text) and ("/" in text or ":" in text):
         network = parse_network(text)
@@ -59,12 +60,12 @@ def parse_entry(text: str) -> Entry:
         if network.num_addresses > 1:
             return Entry(range_name(network.network_address, network.prefixlen))
         text = f"[{network.network_address}]" if network.version == 6 else str(network.network_address)
-    if _TWO_ENTRIES.search(text):
+    if _TWO_ENTRIES.search(text.replace('"', "") if is_literal else text):
         raise UserError(f"{text!r} is not one URL or host; give one entry at a time")
     scheme, rest = split_scheme(text)
     rest = rest.lstrip("/").removeprefix("*").removeprefix(".")
     url = parse_url(f"{scheme or 'http'}://{rest.removesuffix('/*')}")
-    if "*" in url.host or "*" in url.path:
+    if "*" in url.host or ("*" in url.path and not is_literal):
         raise UserError(f"{text!r}: `*` may stand only at the start, as in *.site.example; try a regex")
     if url.address is None and not _NAME.fullmatch(url.host):
         raise UserError(f"{text!r} is no host name; put one entry in each item")
@@ -72,7 +73,7 @@ def parse_entry(text: str) -> Entry:
         raise UserError(f"{text!r} is no full IP address; write a range as in 192.0.2.0/24")
     if not scheme and "@" in rest.partition("/")[0]:
         raise UserError(f"{text!r} looks like an e-mail address; give the host alone")
-    if rest.partition("#")[2].startswith(("/", "!")):
+    if rest.partition("#")[2].startswith(("/", "!")) and not is_literal:
         raise UserError(f"{text!r}: a browser never sends what follows `#`")
     www = url.host.startswith("www.") and url.host.count(".") > 1
     port = url.port if _EXPLICIT_PORT.match(rest) else None

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
 from typing import Any, NamedTuple
+from urllib.parse import unquote_plus
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,15 +23,26 @@ from verdictd.urls.canonical import Url, without_parameters
 
 #: A key's value is its entry's position, shifted past these flags.
 WWW, EXCEPTION, IMPORTANT = 1, 2, 4
-FLAG_BITS = 3
+#: A resolver's exception gives way to a longer name. It is written for its own name, those below, or both.
+AT, BELOW = 8, 16
+#: An adblock rule's path and query are text that a URL must start with. The rule says what may follow:
+#: anything, a separator, or no more of the path.
+THEN_ANYTHING, THEN_SEPARATOR, THEN_NO_PATH = 32, 64, 96
+ENDING = THEN_ANYTHING | THEN_SEPARATOR
+FLAG_BITS = 7
 MAX_POSITION = 2 ** (32 - FLAG_BITS) - 1
 #: Greater is more specific: length of the host, depth of the path, parameters, a port, and lastly
-#: whether a `www.` entry matched its bare host, which it alone names exactly.
+#: whether the entry names the host exactly, as a `www.` entry does its bare host.
 Specificity = tuple[int, int, int, bool, bool]
+
+#: Where an entry was found, only those with one of these endings cover the URL. An ordinary entry has 0.
+_Endings = Collection[int]
 
 host_key = xxh3_64_intdigest
 
 _LONGEST_NAME = 253
+#: The slice is empty at the end of a text, and that counts as a separator too.
+_SEPARATORS = "!$&'()*+,/:;=?@[]^|~"
 _BITS = (1 << np.arange(256) % 8).astype(np.uint8)
 
 
@@ -52,6 +64,19 @@ def keys_of(entry: Entry) -> tuple[int, list[int]]:
         parents.append(key)
         key = step(key, f"?{parameter}")
     return key, parents
+
+
+def ordered_parameters(query: str) -> tuple[str, ...]:
+    """Returns a query's parameters as an adblock rule sees them: in their order, and in lower case."""
+    pairs = query.split("&") if query else ()
+    return tuple(unquote_plus(pair, errors="surrogateescape").lower() for pair in pairs)
+
+
+def prefix_mark(entry: Entry) -> int:
+    """Returns the parent which says that the entry's last step may be the start of a longer one."""
+    if entry.parameters:
+        return step(keys_of(entry._replace(parameters=entry.parameters[:-1]))[0], "*")
+    return step(keys_of(entry._replace(segments=entry.segments[:-1]))[0], "*")
 
 
 def bloom_places(keys: NDArray[np.uint64]) -> tuple[NDArray[np.uint32], NDArray[np.uint8]]:
@@ -108,9 +133,12 @@ class ListTable:
     depth: int
     #: The ranges have these lengths.
     prefix_lengths: tuple[int, ...]
+    #: The last step of an adblock rule has at most this many characters.
+    longest_prefix: int = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ListTable, (self.keys, self.values, self.parents, self.bloom, self.depth, self.prefix_lengths)
+        arrays = self.keys, self.values, self.parents, self.bloom
+        return ListTable, (*arrays, self.depth, self.prefix_lengths, self.longest_prefix)
 
     def find(self, lookup: Lookup) -> dict[int, list[Match]]:
         """Returns all the entries that cover each URL, by its position in the batch."""
@@ -134,12 +162,12 @@ class ListTable:
     def _below(self, host_key: int, url: Url, name: str) -> list[Match]:
         """`/page` also covers `/page;jsessionid=1`, unless it is an exception, which must fit as written."""
         matches: list[Match] = []
-        for slot, entry in self._descend(host_key, url, name):
-            matches += self._matches(slot, url, name, entry)
+        for slot, entry, endings in self._descend(host_key, url, name):
+            matches += self._matches(slot, url, name, entry, endings)
         if (";" in url.path or "(" in url.path) and (bare := without_parameters(url.path)) != url.path:
             path = "".join(f"/{segment}" for segment in bare.split("/") if segment)
-            for slot, entry in self._descend(host_key, url._replace(path=path), name):
-                more = self._matches(slot, url, name, entry)
+            for slot, entry, endings in self._descend(host_key, url._replace(path=path), name):
+                more = self._matches(slot, url, name, entry, endings)
                 matches += [match for match in more if match not in matches and not match.flags & EXCEPTION]
         return matches
 
@@ -152,7 +180,9 @@ class ListTable:
         """For reading one number, a memoryview is several times quicker than an array."""
         return self.keys.data, self.values.data, self.parents.data
 
-    def _matches(self, slot: int, url: Url, name: str, detail: Entry | None) -> list[Match]:
+    def _matches(
+        self, slot: int, url: Url, name: str, detail: Entry | None, endings: _Endings = (0,)
+    ) -> list[Match]:
         keys, values, _ = self._views
         rule = name if detail is None else str(detail)
         length = len(name) if url.address is None else int(name.partition("/")[2] or 128)
@@ -163,25 +193,54 @@ class ListTable:
         matches, key = [], keys[slot]
         while slot < len(keys) and keys[slot] == key:
             position, flags = divmod(values[slot], 1 << FLAG_BITS)
+            slot += 1
+            if flags & ENDING not in endings:
+                continue
             if not flags & WWW:
-                matches.append(Match((length, *narrowing, False), rule, position, flags))
+                is_exact = flags > IMPORTANT and flags & (AT if url.host == name else BELOW) > 0
+                matches.append(Match((length, *narrowing, is_exact), rule, position, flags))
             elif (is_bare := url.host == name) or f".{url.host}".endswith(f".www.{name}"):
                 specificity = (length if is_bare else length + len("www."), *narrowing, is_bare)
                 matches.append(Match(specificity, f"www.{rule}", position, flags))
-            slot += 1
         return matches
 
-    def _descend(self, host_key: int, url: Url, name: str) -> Iterator[tuple[int, Entry]]:
+    def _descend(self, host_key: int, url: Url, name: str) -> Iterator[tuple[int, Entry, _Endings]]:
         """Yields the entries under one name that have a port, a path or parameters, and cover the URL."""
         keys = self._views[0]
         segments, parameters = segments_of(url.path)[: self.depth], parameters_of(url.query)
         for port, key in ((None, host_key), (url.port, step(host_key, f":{url.port}"))):
+            if self.longest_prefix:
+                yield from self._prefixes(key, url, Entry(name, False, port))
             for depth in range(len(segments) + 1):
                 if depth:
                     key = step(key, f"/{segments[depth - 1]}")
                 for reached, chosen in self._choices(key, parameters):
                     if reached != host_key and (slot := _slot(keys, reached)) is not None:
-                        yield slot, Entry(name, False, port, segments[:depth], chosen)
+                        yield slot, Entry(name, False, port, segments[:depth], chosen), (0,)
+
+    def _prefixes(self, key: int, url: Url, host: Entry) -> Iterator[tuple[int, Entry, _Endings]]:
+        """Yields the adblock rules under one name and port that the URL's path and query start with."""
+        keys, _, parents = self._views
+        segments = segments_of(url.path)
+        steps = segments[: self.depth]
+        if len(segments) <= self.depth:
+            steps += ordered_parameters(url.query)
+        for number, text in enumerate(steps):
+            sign = "/" if number < len(segments) else "?"
+            if sign == "?" and _slot(parents, key & 0xFFFFFFFF) is None:
+                return
+            is_marked = _slot(parents, step(key, "*") & 0xFFFFFFFF) is not None
+            for cut in range(1, min(len(text), self.longest_prefix) + 1) if is_marked else ():
+                if (slot := _slot(keys, step(key, sign + text[:cut]))) is not None:
+                    endings = [THEN_ANYTHING]
+                    if text[cut : cut + 1] in _SEPARATORS:
+                        endings.append(THEN_SEPARATOR)
+                    if cut == len(text) and number == len(segments) - 1:
+                        endings.append(THEN_NO_PATH)
+                    taken = (*steps[:number], text[:cut])
+                    path, query = taken[: len(segments)], taken[len(segments) :]
+                    yield slot, host._replace(segments=path, parameters=query), endings
+            key = step(key, sign + text)
 
     def _choices(self, key: int, parameters: tuple[str, ...]) -> Iterator[tuple[int, tuple[str, ...]]]:
         """Yields the key itself, and each set of the URL's parameters that the parents lead to."""

@@ -53,7 +53,7 @@ def read_source(source: Path, signature: Signature, cache: TableCache | None) ->
         size = size_of(signature) if source.is_file() and signature else None
         if cache is None:
             return Reading(signature, False, _read_text(source, size), digest_of(source, size))
-        return Reading(signature, True, *cache.get(source, size))
+        return Reading(signature, True, *cache.get(source, size, is_local=True))
     except Exception as error:
         return Reading(signature, cache is not None, error)
 

@@ -10,7 +10,7 @@ import re2
 
 from verdictd.base.errors import UserError
 from verdictd.lists.compiled import CompiledList
-from verdictd.lists.compiler import TableBuilder
+from verdictd.lists.compiler import MAX_EXAMPLES, TableBuilder
 from verdictd.lists.entries import Entry, parse_entry
 from verdictd.lists.set_aside import set_aside_notes
 from verdictd.lists.table import EXCEPTION, FLAG_BITS, WWW, ListTable
@@ -77,11 +77,13 @@ class ListLoader:
 
 
 def skipped_lines(name: str, compiled: CompiledList) -> list[str]:
-    notes = [
-        f"{part.within(name)}:{line}: skipped: {cause}"
+    """Each file of the source gets its first note before any gets a second."""
+    examples = [
+        (turn, f"{part.within(name)}:{line}: skipped: {cause}")
         for part in compiled.parts
-        for line, cause in part.examples
-    ][:3]
+        for turn, (line, cause) in enumerate(part.examples)
+    ]
+    notes = [note for _, note in sorted(examples, key=lambda each: each[0])[: 2 * MAX_EXAMPLES]]
     if (others := sum(part.skipped for part in compiled.parts) - len(notes)) > 0:
         notes.append(f"{name}: {others:,} more lines skipped")
     return notes

@@ -165,7 +165,8 @@ class _Loader:
                     parse_url(feed.source)
                 if self._state:
                     with suppress(Exception):  # a copy that can't be used is downloaded anew
-                        compiled, digest = self._inputs.cache.get(self._state.feeds / feed.copy_name)
+                        copy = self._state.feeds / feed.copy_name
+                        compiled, digest = self._inputs.cache.get(copy, url=feed.source)
                         feed = replace(feed, compiled=compiled, digest=digest)
             elif "://" in feed.source:
                 raise UserError("a feed's source is an http(s) URL, a file or a folder")

@@ -11,7 +11,7 @@ import re2
 from verdictd.lists.compiled import CompiledList
 from verdictd.lists.entries import Entry
 from verdictd.lists.set_aside import SetAside, names_top_level
-from verdictd.lists.table import EXCEPTION, IMPORTANT, ListTable, Lookup, Match, Specificity
+from verdictd.lists.table import AT, BELOW, EXCEPTION, IMPORTANT, ListTable, Lookup, Match, Specificity
 from verdictd.policy.profile import Profile
 from verdictd.policy.requests import Ruling
 from verdictd.urls.canonical import Url
@@ -63,6 +63,13 @@ def blocking_matches(matches: list[Match]) -> list[Match]:
     """Returns what one list still blocks after its own exception rules, which only `$important` outranks."""
     if len(matches) == 1:
         return [] if matches[0].flags & EXCEPTION else matches
+    if passes := [match.specificity for match in matches if match.flags & (AT | BELOW)]:
+        nearest = max(passes)  # a resolver's exception wins a tie only where it names the host exactly
+        matches = [
+            match
+            for match in matches
+            if not match.flags & (AT | BELOW) and (match.specificity, not nearest[-1]) > (nearest, False)
+        ]
     strongest = max((match.flags & (IMPORTANT | EXCEPTION) for match in matches), default=EXCEPTION)
     if strongest & EXCEPTION:
         return []
@@ -155,8 +162,14 @@ class OwnLists:
                     yield number, self.regexes[found][1], [Match(_REGEX_SPECIFICITY, "", found, 0)], None
 
     def _search(self, url: Url) -> list[int]:
-        """Searches with and without the scheme, so that `^https://ads` and `^ads` both mean what they say."""
+        """Searches with and without the scheme, so that `^https://ads` and `^ads` both mean what they say.
+
+        A form sends a space as `+`, so a query that has one is searched both ways.
+        """
         query = f"?{unquote(url.query)}" if url.query else ""
         text = f"{url.host}{url.path or '/'}{query}".encode(errors="replace")
         scheme, match = url.likely_scheme.encode(), self._regex_set.Match
-        return sorted({*(match(text) or ()), *(match(b"%s://%s" % (scheme, text)) or ())})
+        found = {*(match(text) or ()), *(match(b"%s://%s" % (scheme, text)) or ())}
+        if "+" in url.query:
+            found.update(self._search(url._replace(query=url.query.replace("+", "%20"))))
+        return sorted(found)

@@ -12,9 +12,10 @@ from pathlib import Path
 
 from verdictd.base.errors import UserError
 from verdictd.lists.cache import TableCache
+from verdictd.lists.compiler import NO_ENTRIES
 from verdictd.lists.dialects import SIMPLE_LINES, read_line, strip_comment
 from verdictd.lists.entries import Entry, parse_entry
-from verdictd.lists.sources import blocks_in, files_of, lines_in
+from verdictd.lists.sources import blocks_in, files_of, lines_in, names_urls
 from verdictd.squidguard.list_files import find_list, read_expressions
 from verdictd.squidguard.syntax import Notes, Statement
 from verdictd.squidguard.weeks import Week
@@ -58,8 +59,13 @@ def _read_list(into: Destination, statement: Statement, path: Path, notes: Notes
     if statement.keyword == "expressionlist":
         into.expressions += read_expressions(path, notes)
         return
-    compiled, _ = TableCache.of_user(None).get(path)  # what it refuses, the policy would
-    into.files.append(path)
+    entries = 0
+    try:
+        entries = TableCache.of_user(None).get(path, is_local=True)[0].entries
+        into.files.append(path)
+    except UserError as error:  # what it refuses, the policy would
+        if not str(error).startswith(NO_ENTRIES):
+            raise
     before, has_www = 0, False
     for block in blocks_in(path):
         cells = SIMPLE_LINES.split(block)
@@ -68,7 +74,7 @@ def _read_list(into: Destination, statement: Statement, path: Path, notes: Notes
             if line and (entry := _skipped_entry(line.decode(), path, number, notes)):
                 into.entries.append(entry)
         before += block.count(b"\n")
-    if statement.keyword == "urllist" and compiled.entries:
+    if statement.keyword == "urllist" and entries:
         notes.changed(statement.line, "a URL now covers sub-domains, and whole path segments only")
     if has_www:
         notes.changed(statement.line, "`www.site.example` now covers `site.example` too")
@@ -79,7 +85,7 @@ def _skipped_entry(line: str, path: Path, number: int, notes: Notes) -> str | No
     if line.startswith("."):
         notes.in_list(path, number, "changed", "this now matches; squidGuard is put off by the leading dot")
     try:
-        if any(entry.is_one_label for entry, _ in read_line(line)):
+        if any(entry.is_one_label for entry, _ in read_line(line, is_url=names_urls(path.name))):
             raise UserError("the line names a top-level domain")
     except UserError as error:
         with suppress(UserError):

@@ -222,7 +222,7 @@ class FeedRefresher:
 
     async def _compile(self, feed: Feed, file: Path) -> Feed:
         try:
-            compiled, digest = await asyncio.to_thread(self._cache.get, file)
+            compiled, digest = await asyncio.to_thread(self._cache.get, file, url=feed.source)
         except UserError as error:
             raise _NotAListError(error) from None
         if not compiled.entries:
