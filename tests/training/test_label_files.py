@@ -39,6 +39,8 @@ def read(tmp_path, content, **options):
         PLAIN.replace("url,label", "Domain,Category"),
         PLAIN.replace("url,label", "# url,label"),
         PLAIN.replace("url,label\n", ""),
+        PLAIN.replace("url,label\n", "").replace("\n", ",\n"),
+        f"```\n{PLAIN}```\n",
         PLAIN.replace("spins", "url,label\n# a note\nspins"),
         'Label;Notes;URL\nbenign;"two\nlines; one cell";https://bücher.example/a\ngambling;;spins.example\n',
         "".join(json.dumps({"Label": label, "url": url, "id": None}) + "\r\n\n" for url, label in ROWS),

@@ -76,6 +76,7 @@ def test_the_option_in_the_error_reads_the_file(path, form, good, bad, cue):
         "{}\n",
         '"{}"\n',
         "URL\n{}\n",
+        "```csv\nurl\n{}\n```\n",
         "Reported in May\n\nurl\n{}\n",
         "phish_id,url,phish_detail_url,target\n7,{},http://lists.example/7,Other\n",
         '####\n# A dump\n# id,dateadded,url,threat\n"7","2027-01-01 10:00:00","{}","malware_download"\n',
@@ -94,6 +95,16 @@ def test_a_ranking_is_a_list(path):
         "2",
         "site2.example",
     )
+
+
+def test_no_entry_of_a_list_is_taken_for_a_title(path):
+    path.write_text("a.example\ndomain\n7,b.example\nc.example\n")
+    skipped = []
+    assert [row.text for row in read_labelled(path, skipped.append, label_of_all="adult")] == [
+        "a.example",
+        "c.example",
+    ]
+    assert len(skipped) == 2
 
 
 def test_labels_under_another_heading(path):

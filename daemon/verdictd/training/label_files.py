@@ -44,7 +44,9 @@ _MAX_LINES_ABOVE_HEADER = 50
 _MAX_LINE = 2**20
 #: A column with more unknown values than this holds something other than labels.
 _MAX_REFUSED_LABELS = 12
-_MAY_HOLD_LABELS = re.compile(r"label|class|status|result|verdict|target|phish|malic", re.I)
+_MAY_HOLD_LABELS = re.compile(r"(label|class|status|result|verdict|target|phish|malic)(?!.*(id|url)$)", re.I)
+#: Popularity lists such as Tranco have lines like `1,site.example`.
+_RANKED = re.compile(r'"?\d+(?:\.0+|E\+\d+)?"?([\t,;]) *[^\s,;]+\.[^\s,;]+[\s,;]*')
 _WHOLE_URL = re.compile(r'\s*"?(https?://[^\s"]+)"?\s*', re.I)
 
 #: A record is a line number, and a cell for each of `_HEADINGS`.
@@ -156,7 +158,7 @@ def _if_unlabelled(path: Path) -> str:
 
 
 def text_lines(path: Path) -> Iterator[str]:
-    """Yields the lines of a file, each with its ending."""
+    """Yields the lines of a file, each with its ending. A pasted Markdown fence counts as empty."""
     with ExitStack() as stack:
         file = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
         try:
@@ -169,7 +171,7 @@ def text_lines(path: Path) -> Iterator[str]:
             for number, line in enumerate(iter(partial(text.readline, _MAX_LINE), ""), 1):
                 if len(line) == _MAX_LINE:
                     raise UserError(f"{path}:{number}: the line is longer than the limit of 1 MiB")
-                yield line.removeprefix("\ufeff")
+                yield "\n" if line.startswith("```") else line.removeprefix("\ufeff")
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise UserError(f"{path}: the gzip file is damaged or cut off ({error})") from None
 
@@ -187,10 +189,11 @@ def _list_records(path: Path, skip: Callable[[int, UserError], None]) -> _Record
             return _json_records(path, chain(head, lines), 1, None)
         if found := _header(line):
             return _table_records(path, chain(head[number:], lines), number + 1, *found)
-        if ranked := re.fullmatch(r'"?\d+"?([\t,;])[^\s,;]+\.[^\s,;]+\s*', line):  # as Tranco writes it
-            header = ["rank", "url"]
-            rest = chain(head[number - 1 :], lines)
+        if ranked := _RANKED.fullmatch(line):
+            header, rest = ["rank", "url"], chain(head[number - 1 :], lines)
             return _table_records(path, rest, number, ranked[1], _columns(header), header)
+        if not line.startswith("#") and any(map(_is_url, re.split(f"[{_SEPARATORS}]", line))):
+            break  # the entries have begun, and none may be taken for a title
     return _entry_records(chain(head, lines), skip)
 
 
@@ -248,7 +251,8 @@ def _records(path: Path, lines: Iterator[str], label_column: str) -> _Records:
 
 
 def _advice_on_columns(path: Path, headings: Sequence[str]) -> str:
-    likely = [name.strip() for name in headings if _MAY_HOLD_LABELS.search(name)] or headings[1:][-1:]
+    likely = [name.strip() for name in headings if _MAY_HOLD_LABELS.search(name)]
+    likely = likely or [name for name in headings[1:][-1:] if _plain(name) not in _HEADINGS["url"]]
     lines = [f"If the labels are under {name!r}, add: --label-column {quote(name)}" for name in likely[-3:]]
     return "\n".join([_if_unlabelled(path), *lines])
 
@@ -277,7 +281,7 @@ def _plain(heading: str) -> str:
 def _unheaded_columns(cells: Sequence[str]) -> list[int] | None:
     """Two columns need no header, in either order."""
     for url, label in ((0, 1), (1, 0)):
-        if len(cells) == 2 and _is_labelled(cells[url], cells[label]):
+        if len(cells) >= 2 and not "".join(cells[2:]).strip() and _is_labelled(cells[url], cells[label]):
             return [url, label, *[-1] * (len(_HEADINGS) - 2)]
     return None
 

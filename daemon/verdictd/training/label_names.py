@@ -23,7 +23,7 @@ _BENIGN = re.compile(
     r"|no[nt]?[ _-]?(phish(ing)?|malicious|malware|adult|porn|gambling|spam)"
 )
 _HARMFUL = ("bad", "malicious", "harmful", "unsafe", "phish")
-_NO_ANSWER = ("", "unknown", "none", "null", "nan", "na", "n/a", SKIP)
+_NO_ANSWER = ("", "unknown", "none", "null", "nan", "inf", "na", "n/a", SKIP)
 _YES_OR_NO = ("yes", "no", "y", "n", "true", "false", "positive", "negative")
 
 
