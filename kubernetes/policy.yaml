@@ -6,7 +6,7 @@ metadata:
   labels: {app.kubernetes.io/name: verdictd}
 data:
   policy.yaml: |
-    # policies/school.yaml shows feeds, groups and schedules.
+    # policies/school.yaml shows feeds, groups and schedules. It needs each of policies/essentials-*.txt as a further key.
     timezone: UTC  # a container's clock knows no other: name yours before you add a schedule
     thresholds: {block: 0.85, warn: 0.60}
     whitelist:
