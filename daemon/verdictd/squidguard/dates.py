@@ -13,9 +13,10 @@ from verdictd.squidguard.syntax import Notes
 
 _DAY = r"\d{4}[.-]\d\d?[.-]\d\d?"
 _RANGE = re.compile(rf"({_DAY})(?:\s*-\s*({_DAY}))?")
+_EVERY_DAY = "*-*-*"
 #: Of these ways to write yearly dates, the widest that fits is used.
 _STARRED = [
-    "*-*-*",
+    _EVERY_DAY,
     *(f"*-{month:02}-*" for month in range(1, 13)),
     *(f"*-*-{day:02}" for day in range(1, 32)),
 ]
@@ -83,7 +84,9 @@ class Calendar:
         taken = [days for days, kind, usual in ranges if usual in kinds and kind not in kinds]
         yearly = {day for day, kind in self._yearly.items() if (kind in kinds) != (0 in kinds)}
         if 0 in kinds:
-            return [Days([], _written(taken, yearly)), *([Days(_written(added), [])] if added else [])]
+            left_out = _written(taken, yearly)
+            ordinary = [] if _EVERY_DAY in left_out else [Days([], left_out)]
+            return [*ordinary, Days(_written(added), [])] if added else ordinary
         return [Days(_written(added, yearly), _written(taken))] if added or yearly else []
 
     def _kind(self, lines: list[DatedHours]) -> int:
