@@ -41,7 +41,7 @@ def policies(feed_url):
     warnings = {"continue": st.booleans(), "tunnel": choice}
     entry = one_of(*HOSTS, "*.games.example", "games.example/play", "203.0.113.0/24")
     kinds = {"entry": entry, "file": one_of("list.txt", "folder"), "regex": one_of("casino", r"level=\d")}
-    suffixes = keys({"file": kinds["file"], "suffixes": st.booleans()})
+    suffixes = keys({"file": kinds["file"]}, suffixes=st.booleans())
     items = some(
         entry | suffixes | st.one_of(keys({k: v}, category=category, until=moment) for k, v in kinds.items())
     )
@@ -66,10 +66,10 @@ def policies(feed_url):
     period = {"days": some(one_of("mon-fri", "weekends", "wed")), "from": clock, "to": clock}
     period |= {"dates": dates, "except": dates}
     schedule = place(name=one_of("Exam"), inherit=st.booleans(), **period)
-    client = one_of("192.0.2.0/25", "2001:db8::/32", "user:pupil7", "group:staff", {"file": "clients.txt"})
+    client = one_of({"file": "clients.txt"}, "192.0.2.0/25", "2001:db8::/32", "user:pupil7", "group:staff")
     group = {"clients": some(client), "schedules": some(schedule), "inherit": st.booleans()}
-    feed = keys({"source": one_of("list.txt", feed_url)}, category=category, refresh=one_of("1h", "2d"))
-    feed |= keys({"source": one_of("list.txt"), "suffixes": st.booleans()})
+    source = {"source": one_of("list.txt", feed_url)}
+    feed = keys(source, category=category, refresh=one_of("1h", "2d"), suffixes=st.booleans())
     folder = keys({"source": one_of("folder"), "name": one_of("folders")}, categories=keys(games=category))
     test = keys(
         {"url": one_of(*URLS), "verdict": one_of("ALLOW", "WARN", "BLOCK")},
