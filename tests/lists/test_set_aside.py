@@ -59,12 +59,28 @@ def test_a_public_suffix_holds_only_where_that_is_asked_for(feed_of, form):
 
 
 @pytest.mark.parametrize("category", ["phishing", "malware"])
-@pytest.mark.parametrize("form", ["{}", "https://{}"])
+@pytest.mark.parametrize("form", ["{}", "https://{}", "||{}^$all"])
 def test_a_threat_feed_closes_a_tenant_or_document_but_no_service(feed_of, category, form):
     asked = feed_of(map(form.format, ["a.example", *EVERYDAY, *ENDPOINTS, *NARROW]), category)
     assert blocked(asked, [*EVERYDAY, *ENDPOINTS, *NARROW]) == NARROW
     [feed] = asked.policy.feeds
     assert (len(feed.set_aside), feed.counts) == (len(EVERYDAY + ENDPOINTS), (len(NARROW) + 1, 0))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "$TTL 60\n@ SOA a. b. (1 1 1 1 1)\norg.uk CNAME .\n*.google.com CNAME .\na.example CNAME .",
+        'server:\nlocal-zone: "uk." refuse\nlocal-zone: "google.com" refuse\nlocal-zone: "a.example" refuse',
+        "id,url\n1,http://org.uk/\n2,https://www.google.com/url\n3,http://a.example/",
+        "||org.uk^\n||google.com/url?q=\n||a.example^",
+        "||org.uk^\n||google.com/url\n||a.example^",
+    ],
+)
+def test_slips_are_found_in_every_format(feed_of, text):
+    asked = feed_of([text])
+    urls = ["school.org.uk", "www.google.com/url?q=https://b.example/", "a.example"]
+    assert (blocked(asked, urls), len(asked.policy.feeds[0].set_aside)) == (["a.example"], 2)
 
 
 def test_every_icann_rule_is_read_as_the_library_reads_it():

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 import yaml
-from hypothesis import Phase, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
@@ -17,6 +17,12 @@ from verdictd.policy import schema
 HOSTS = ["casino.example", "games.example", "school.example", "listed.example", "203.0.113.7"]
 URLS = [*HOSTS, "https://games.example/play?level=2", "casino.example:443", "paypal-verify-login.example"]
 ASKERS = [{}, {"client": "192.0.2.9"}, {"client": "2001:db8::1", "user": "pupil7"}]
+#: Few drawn policies pass their own tests, so one that does is always among them.
+SURELY_VALID = {
+    "blacklist": [{"regex": "casino"}],
+    "groups": [{"clients": [{"file": "clients.txt"}]}],
+    "tests": [{"url": "casino.example", "verdict": "BLOCK"}],
+}
 
 
 def one_of(*values):
@@ -130,6 +136,7 @@ def test_a_daemon_loads_every_policy_and_agrees_with_check(serve, tmp_path, feed
         return [{**each, "id": None, "score": None, "scores": None} for each in decisions]
 
     @settings(max_examples=40, phases=[Phase.generate])
+    @example(SURELY_VALID, ASKERS[0])
     @given(policies(feed.url), one_of(*ASKERS))
     def agrees(policy, asker):
         reloads = daemon.metric("verdictd_policy_reloads_total")
