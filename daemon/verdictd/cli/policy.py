@@ -32,13 +32,17 @@ def check(
     )
     from verdictd.lists.set_aside import set_aside_notes
     from verdictd.policy.feeds import check_keys
+    from verdictd.policy.list_loader import skipped_lines
 
     snapshot, now = offline_snapshot(file, state, database, model), time.time()
     policy = snapshot.policy
     feed_notes = check_keys(policy.feeds)
     warn_of_missing_feeds(state, policy)
     not_run = run_tests(snapshot, now, registered_categories(StateFolder.at(state), database))
-    feed_notes += [note for feed in policy.feeds for note in set_aside_notes(feed.name, feed.set_aside)]
+    for feed in policy.feeds:
+        if feed.is_remote and feed.compiled:  # the policy's warnings cover a file's
+            feed_notes += map(feed.without_keys, skipped_lines(feed.name, feed.compiled))
+        feed_notes += set_aside_notes(feed.name, feed.set_aside)
     for warning in (*policy.warnings, *feed_notes, *tunnel_warnings(snapshot, now), *not_run):
         notice(f"warning: {warning}")
     entries = len(policy.lists.inline) + len(policy.lists.regexes)

@@ -26,7 +26,7 @@ def test_a_key_reaches_the_server_and_nothing_else(serve, tmp_path):
         eventually(lambda: "The last download failed" in words(operator.get("")))
         shown = [operator.get("").text]
         server.headers = {"ETag": f'"{KEY}"'}
-        server.body = f"# From /{KEY}/hosts\nlure.example\ncom.br\ngoogle.com/url\n".encode()
+        server.body = f"# From /{KEY}/hosts\nlure.example\ncom.br\ngoogle.com/url\nno entry\n".encode()
         eventually(lambda: daemon.decide("lure.example")["verdict"] == "BLOCK")
         assert server.asked[0][0] == f"/{KEY}/hosts"
         assert daemon.decide("school.com.br")["verdict"] == "ALLOW"
@@ -53,6 +53,8 @@ def test_a_key_reaches_the_server_and_nothing_else(serve, tmp_path):
 
     daemon.policy.write_text(keyed(server.address))
     assert verdictd("check", "--state", daemon.state, "lure.example").stdout.startswith("BLOCK")
+    warnings = verdictd("policy", "check", daemon.policy, "--state", daemon.state).stderr
+    assert all(each in warnings for each in ("LIST_KEY is not set", "keyed:3: set aside", "keyed:5: skipped"))
     daemon.env = {}
     assert daemon.start().decide("lure.example")["verdict"] == "BLOCK"
     assert "LIST_KEY is not set" in daemon.log

@@ -19,9 +19,12 @@ URLS = [*HOSTS, "https://games.example/play?level=2", "casino.example:443", "pay
 ASKERS = [{}, {"client": "192.0.2.9"}, {"client": "2001:db8::1", "user": "pupil7"}]
 #: Few drawn policies pass their own tests, so one that does is always among them.
 SURELY_VALID = {
-    "blacklist": [{"regex": "casino"}],
+    "blacklist": [{"regex": "casino", "category": "gambling"}],
     "groups": [{"clients": [{"file": "clients.txt"}]}],
-    "tests": [{"url": "casino.example", "verdict": "BLOCK"}],
+    "tests": [
+        {"url": "casino.example", "verdict": "BLOCK", "category": "gambling", "at": "2001-06-30"}
+        | {"client": "192.0.2.9", "user": "pupil7", "groups": ["staff"]}
+    ],
 }
 
 
@@ -135,7 +138,7 @@ def test_a_daemon_loads_every_policy_and_agrees_with_check(serve, tmp_path, feed
     def verdicts(decisions):
         return [{**each, "id": None, "score": None, "scores": None} for each in decisions]
 
-    @settings(max_examples=40, phases=[Phase.generate])
+    @settings(max_examples=40, phases=[Phase.explicit, Phase.generate])
     @example(SURELY_VALID, ASKERS[0])
     @given(policies(feed.url), one_of(*ASKERS))
     def agrees(policy, asker):
