@@ -2,9 +2,12 @@
 
 import io
 import zipfile
+from contextlib import closing
 
 import pytest
 
+from tests.support.feed_server import FeedServer
+from tests.support.needs import eventually
 from verdictd.base.errors import UserError
 from verdictd.lists import compiled, compiler, sources, table
 from verdictd.lists.cache import TableCache
@@ -122,6 +125,8 @@ def test_an_unbound_list(policy_of):
         "sep=;\nNo;Domain;URL\n7;l.example;{}\n",
         "seen\tURL\tlink\nMay\t{}\thttp://l.example/7\n",
         "id|url\n7|{}\n",
+        "URL\n{}\n",
+        '# id,url,note\n7,"{}","two\nlines"\n',
         '# "first_seen","ioc_value","reference"\n"2027-01-01 10:00", "{}", "http://l.example/7"\n',
         'note,url\n"two\nlines, http://l.example/7","{}"\n',
         '7,2027-01-01,"{}",up\n',
@@ -301,6 +306,24 @@ def test_only_the_policys_own_file_includes_another(policy_of, tmp_path):
     download, _ = TableCache(tmp_path / "state/tables").get(tmp_path / "list", url="http://l.example/")
     assert (download.entries, download.parts[0].skipped) == (1, 1)
     check(policy_of(FEED, {"list": zipped({"a": text})}), "a.example", "b.example", ["`.Include`"])
+
+
+def test_a_daemon_watches_included_files_but_a_download_includes_none(serve, tmp_path):
+    for name in ("inner", "secret"):
+        (tmp_path / name).write_text(f"{name}.example\n")
+    (tmp_path / "outer").write_text(".Include<inner>\n")
+    with closing(FeedServer(f"fed.example\n.Include<{tmp_path}/secret>\n".encode())) as server:
+        daemon = serve(
+            f"{{thresholds: {{block: 1, warn: 1}}, blacklist: [{{file: {tmp_path}/outer}}], "
+            f"feeds: [{{source: '{server.url}', category: adult}}]}}"
+        )
+
+        def verdicts():
+            return [daemon.decide(f"{name}.example")["verdict"] for name in ("inner", "new", "fed", "secret")]
+
+        eventually(lambda: verdicts() == ["BLOCK", "ALLOW", "BLOCK", "ALLOW"])
+        (tmp_path / "inner").write_text("new.example\n")
+        eventually(lambda: verdicts() == ["ALLOW", "BLOCK", "BLOCK", "ALLOW"])
 
 
 def test_a_table_of_the_first_format_still_opens(tmp_path, monkeypatch):

@@ -76,9 +76,12 @@ class TableBuilder:
         None is a gap. `www` is set where the name was written with that prefix. Returns the names' keys.
         """
         values = np.arange(first_position, first_position + len(names), dtype=np.uint32) << FLAG_BITS
-        values[np.fromiter(www, bool, len(www))] |= WWW
-        self._values.frombytes(values[np.fromiter(names, bool, len(names))].tobytes())
+        if any(www):
+            values[np.fromiter(www, bool, len(www))] |= WWW
         keys = np.fromiter(map(host_key, filter(None, names)), np.uint64)
+        if len(keys) < len(names):
+            values = values[np.fromiter(names, bool, len(names))]
+        self._values.frombytes(values.tobytes())
         self._keys.frombytes(keys.tobytes())
         return keys
 

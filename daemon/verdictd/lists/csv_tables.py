@@ -84,7 +84,8 @@ def _with_header(line: str, separator: str, below: list[str]) -> CsvTable | None
     if column is None or len(cells) < 2 or any(map(_LIKE_AN_ENTRY.fullmatch, cells)):
         return None
     rows = [row for row in below if not row.startswith(_COMMENT_STARTS)]
-    if is_comment and sum(len(_cells(row, separator)) == len(cells) for row in rows) * 2 < len(rows):
+    widths = [len(_cells(row, separator)) for row in rows if row.count('"') % 2 == 0]
+    if is_comment and widths.count(len(cells)) * 2 < len(widths):
         return None
     if column and rows and not any(separator in row for row in rows):
         return None

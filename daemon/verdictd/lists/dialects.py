@@ -61,7 +61,7 @@ _UNBOUND_PASSING["always_transparent"] = AT | BELOW
 _UNBOUND_LINES = re.compile(
     rb'[ \t]*+(?:local-zone: "(?=[^"]*+" (?:%s)\n)'
     rb'|local-data: "(?=\S*+ (?:IN )?A (?:0\.0\.0\.0|127\.0\.0\.1)"\n))'
-    rb'%s\.?[" ].*\n|(.*)\n' % ("|".join(_UNBOUND_BLOCKING).encode(), HOST_NAME)
+    rb'%s[" ].*\n|(.*)\n' % ("|".join(_UNBOUND_BLOCKING).encode(), HOST_NAME)
 )
 _ZONE_WITH_DATA = re.compile(r"""local-zone:\s*["']?([\w.-]*\w)\.?["']?\s+["']?(?:static|\w*redirect)""")
 _DATA_WITH_TARGET = re.compile(r"""local-data:\s*["']([\w.-]*\w)\.?\s.*\b(?:a|aaaa|cname)\s""")
@@ -112,6 +112,8 @@ def _refuse_other_lines(line: str) -> None:
 
 
 def _plain_line(line: str, is_url: bool) -> Rules:
+    if line.lower() in ("url", "urls", "domain", "hostname"):  # the heading of a single column
+        return []
     first, *others = line.split()
     if others and "/" in first:
         raise UserError("put `#` before a comment, and write a space in a path as %20")
@@ -261,7 +263,7 @@ class Dialect:
 
 class UnboundList(Dialect):
     def split(self, block: bytes) -> list[bytes | None]:
-        return _UNBOUND_LINES.split(block)
+        return _UNBOUND_LINES.split(block.replace(b'." ', b'" ').replace(b". A ", b" A "))
 
 
 class FilterList(Dialect):
