@@ -191,7 +191,9 @@ def test_an_adblock_path_is_the_start_of_a_url(policy_of, rule, blocked, allowed
     check(policy_of(FEED, {"list": f"||a.example{rule}\n"}), *urls)
 
 
-@pytest.mark.parametrize("rule", ["/x?", "/^", "/#x", "/.", "/x|", "/x^|", "/*.gif", "?x", "^$script"])
+@pytest.mark.parametrize(
+    "rule", ["/x?", "/^", "/#x", "/.", "/ *", "/x/%2e%2e", "/x|", "/x^|", "/*.gif", "?x", "^$script"]
+)
 def test_an_adblock_rule_that_no_entry_fits_is_named(policy_of, rule):
     asked = policy_of(FEED, {"list": f"||a.example{rule}\n||b.example^\n"})
     check(asked, "b.example", "a.example a.example/x", ["list:1: skipped"])
@@ -244,6 +246,7 @@ def test_a_zip_file_is_bounded(policy_of, monkeypatch):
     [
         (zipped({"a": "a.example"})[:-9], "damaged or cut off"),
         (zipped({"a": "a.example"}, zipfile.ZIP_BZIP2), "unusual compression"),
+        (zipped({"é": "a.example"}).replace("é".encode(), b"\xff\xff"), "damaged or cut off"),
         (zipped({"[Content_Types].xml": ""}), "a spreadsheet"),
         ('[{"url": "http://a.example/"}]', "JSON"),
         ("<list>\n<one/>\n</list>\n", "XML"),
@@ -253,7 +256,7 @@ def test_a_zip_file_is_bounded(policy_of, monkeypatch):
         ("^ads[0-9]\\.\n", "regular expressions"),
         ("a.example\nb.example\n".encode("utf-16-le"), "not a text file"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_list_that_yields_nothing_names_its_format(policy_of, content, cause):
     with pytest.raises(UserError, match=cause):

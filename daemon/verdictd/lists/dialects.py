@@ -48,7 +48,6 @@ _ADBLOCK = re.compile(r"(@@)?\|\|([^|^$]+)(\^\|?)?(?:\$(.*))?")
 _ADBLOCK_OPTIONS = {"important", "all", "document", "doc"}
 #: An entry would cover more than such a rule does.
 _INEXACT = re.compile(r"[*#]|[?&]$|&&")
-_ODD_PATH = re.compile(r"//|/\.\.?(?:/|$)")
 _WHOLE_URL = re.compile(r"\w+://\S+")
 _UNBOUND = re.compile(r"(server(?=:(?:\s|$))|local-zone|local-data):(.*)")
 _UNBOUND_BLOCKING = """
@@ -87,7 +86,9 @@ def read_line(line: str, *, is_url: bool = False) -> Rules:
             )
         return []
     _refuse_other_lines(line)
-    if _WHOLE_URL.fullmatch(line) and (re.search("[,;].*[=/]", line) or not _WITH_NOTES.fullmatch(line)):
+    if _WHOLE_URL.fullmatch(line) and (
+        re.match("[^,;]*+[,;].*[=/]", line) or not _WITH_NOTES.fullmatch(line)
+    ):
         return _whole_url(written if written.rstrip(",;") == line else line)
     if unbound := _UNBOUND.fullmatch(line.lower()):
         return _unbound_line(unbound[1], unbound[2].split())
@@ -206,7 +207,8 @@ def _adblock_rule(line: str) -> Rules:
         pattern, ending = pattern.rstrip("*"), None
     path, _, query = pattern.partition("?")
     entry = listed_entry(f"//{path}")._replace(parameters=ordered_parameters(query))
-    if ending == "^|" or _INEXACT.search(pattern) or _ODD_PATH.search(path) or "/" not in path:
+    is_shortened = len(entry.segments) < path.removesuffix("/").count("/")  # as `/..` and `//` are
+    if ending == "^|" or _INEXACT.search(pattern) or is_shortened or "/" not in path:
         raise UserError("the adblock rule's pattern can't be honoured exactly; try a regex")
     if query or not path.endswith("/"):
         flags |= THEN_SEPARATOR if ending else THEN_ANYTHING

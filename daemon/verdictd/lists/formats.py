@@ -46,7 +46,7 @@ def dialect_of(start: bytes, *, holds_urls: bool) -> Dialect:
         raise UserError("not a text file; save it as UTF-8 text, or pack it with gzip, tar or zip")
     if IS_ZONE.search(text):
         return Zone()
-    if re.search(r"^\s*local-zone:", text, re.M):
+    if re.search(r"^[ \t]*+local-zone:", text, re.M):
         return UnboundList()
     if text.lstrip().lower().startswith("[adblock"):
         return FilterList()

@@ -248,7 +248,15 @@ class SourceReader:
 
 
 #: Reading a damaged or cut-off archive raises one of these.
-DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, tarfile.TarError, zipfile.BadZipFile, NotImplementedError)
+DAMAGE = (
+    EOFError,
+    zlib.error,
+    gzip.BadGzipFile,
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    NotImplementedError,
+    UnicodeDecodeError,
+)
 
 
 def _is_list(name: str) -> bool:

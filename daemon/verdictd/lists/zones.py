@@ -14,12 +14,12 @@ from verdictd.lists.dialects import (
 )
 from verdictd.lists.table import AT, BELOW
 
-_TTL_AND_CLASS = r"(?:[ \t]+(?:\d[\dsmhdw]*|IN)(?=\s)){0,2}"
+_TTL_AND_CLASS = r"(?:[ \t]++(?:\d[\dsmhdw]*|IN)(?=\s)){0,2}"
 _TYPES = "SOA|NS|CNAME|DNAME|A|AAAA|TXT|MX|PTR|SRV|HTTPS|SVCB|DNSKEY|RRSIG|NSEC3?|NSEC3PARAM|ZONEMD"
-_RECORD = re.compile(rf"([^\s/#!]*){_TTL_AND_CLASS}[ \t]+({_TYPES})[ \t]+(\S+).*", re.I)
+_RECORD = re.compile(rf"([^\s/#!]*){_TTL_AND_CLASS}[ \t]++({_TYPES})[ \t]+(\S+).*", re.I)
 IS_ZONE = re.compile(
-    r"^[ \t]*\$(?:TTL|ORIGIN)\s"
-    rf"|^[ \t]*[\w@*.-]*+{_TTL_AND_CLASS}[ \t]+(?:SOA|CNAME|IN[ \t]+A|A(?=[ \t]+\d+\.\d))[ \t]",
+    r"^[ \t]*+\$(?:TTL|ORIGIN)\s"
+    rf"|^(?:[ \t]*+[\w@*.-]++)?{_TTL_AND_CLASS}[ \t]++(?:SOA|CNAME|IN[ \t]+A|A(?=[ \t]+\d+\.\d))[ \t]",
     re.I | re.M,
 )
 _BLOCKING_LINES = re.compile(
