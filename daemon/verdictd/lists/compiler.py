@@ -40,6 +40,8 @@ from verdictd.lists.table import (
 )
 
 _MIN_BLOOM_BYTES = 64
+#: This many keys at a time fit in a processor's cache.
+_CACHED_KEYS = 2**15
 
 
 def check_entry_count(count: int) -> None:
@@ -89,12 +91,13 @@ class TableBuilder:
         """Within one part, only the first of an entry's repeats is kept."""
         keys, values = np.frombuffer(self._keys, np.uint64), np.frombuffer(self._values, np.uint32)
         order = keys.argsort()
-        keys, values = _without_repeats(keys[order], values[order], part_starts)
+        keys, values = _without_repeats(keys.take(order), values.take(order), part_starts)
         on_the_way = np.frombuffer(self._parents, np.uint64)
         parents = np.unique(on_the_way.astype(np.uint32))
         # A byte an entry, or what the parents leave of the 16.
         bloom = np.zeros(max(min(len(keys), 4 * (len(keys) - len(parents))), _MIN_BLOOM_BYTES), np.uint8)
-        for halves, bits in map(bloom_places, (keys, on_the_way)):
+        pieces = np.array_split(keys, len(keys) // _CACHED_KEYS + 1)
+        for halves, bits in map(bloom_places, (*pieces, on_the_way)):
             np.bitwise_or.at(bloom, halves % len(bloom), bits)
         lengths = tuple(sorted(self._prefix_lengths))
         return ListTable(keys, values, parents, bloom, self._depth, lengths, self._longest_prefix)
