@@ -16,7 +16,7 @@ from verdictd.base.errors import UserError
 from verdictd.lists.compiled import FORMAT, CompiledList, DamagedTableError
 from verdictd.lists.compiler import compile_list
 from verdictd.lists.set_aside import rules_digest
-from verdictd.lists.sources import Source, names_urls, source_digest
+from verdictd.lists.sources import ListSource, names_urls, source_digest
 
 #: A larger source gets a process of its own, which takes no turn from our threads and leaves no heap behind.
 _IN_PROCESS_BYTES = 2**18
@@ -36,7 +36,7 @@ class TableCache:
         self, file: Path, size: int | None = None, *, is_local: bool = False, url: str = ""
     ) -> tuple[CompiledList, str]:
         """Returns the list and its source's digest. A download is called as the `url` that it came from."""
-        source = Source(file, size, is_local, names_urls(url.partition("?")[0] or file.name))
+        source = ListSource(file, size, is_local, names_urls(url.partition("?")[0] or file.name))
         digest = source_digest(source)
         ending = f"{digest}.{rules_digest()}.{FORMAT}.table"
         prefix = "" if self.borrowed is None else xxhash.xxh3_64_hexdigest(os.fsencode(file)) + "-"
@@ -57,7 +57,7 @@ class TableCache:
         with suppress(OSError):
             _remove([p for p in self.folder.iterdir() if p not in wanted and p.stat().st_mtime < older_than])
 
-    def _compile(self, source: Source, path: Path) -> CompiledList:
+    def _compile(self, source: ListSource, path: Path) -> CompiledList:
         total = sum(file.stat().st_size for file in source.files)
         with suppress(OSError):
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -25,7 +25,7 @@ from verdictd.lists.entries import Entry
 from verdictd.lists.formats import START_BYTES, dialect_of, likely_format
 from verdictd.lists.includes import INCLUDE, find_included
 from verdictd.lists.set_aside import WideEntry, wide_among, width_of
-from verdictd.lists.sources import DAMAGE, Source, SourceFile, SourceReader, names_urls
+from verdictd.lists.sources import DAMAGE, ListSource, SourceFile, SourceReader, names_urls
 from verdictd.lists.table import (
     ENDING,
     EXCEPTION,
@@ -126,9 +126,9 @@ _SAMPLE = 20
 _MAX_SKIPPED = 2_000_000
 
 
-def compile_list(source: Path | Source) -> CompiledList:
+def compile_list(source: Path | ListSource) -> CompiledList:
     """A list in which one line cancels another is read twice, since either may come first."""
-    source = source if isinstance(source, Source) else Source(source)
+    source = source if isinstance(source, ListSource) else ListSource(source)
     compiler = _Compiler(set())
     compiler.read(source)
     if compiler.cancels:
@@ -147,7 +147,7 @@ class _Compiler:
         self._links: list[SourceFile] = []
         self._first_skipped: list[str] = []
 
-    def read(self, source: Source) -> None:
+    def read(self, source: ListSource) -> None:
         try:
             for file in SourceReader(source).files():
                 if file.blocks is None:
@@ -265,6 +265,6 @@ def _kind(cause: str) -> str:
 if __name__ == "__main__":
     os.nice(10)  # decisions come first
     try:
-        compile_list(Source(Path(sys.argv[1]), *json.loads(sys.argv[3]))).save(Path(sys.argv[2]))
+        compile_list(ListSource(Path(sys.argv[1]), *json.loads(sys.argv[3]))).save(Path(sys.argv[2]))
     except (UserError, OSError) as failure:
         sys.exit(f"compiling it failed: {failure.strerror}" if isinstance(failure, OSError) else str(failure))

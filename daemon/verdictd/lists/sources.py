@@ -58,7 +58,7 @@ class SourceFile(NamedTuple):
     path: Path | None = None
 
 
-class Source(NamedTuple):
+class ListSource(NamedTuple):
     path: Path
     #: Of a single file only this much is taken, so that it can be read while it grows.
     size: int | None = None
@@ -132,10 +132,10 @@ def _included_by(path: Path, _version: tuple[int, int, int]) -> list[str]:
 
 def digest_of(source: Path, size: int | None = None) -> str:
     """Returns a digest of what one of the policy's own files or folders holds."""
-    return source_digest(Source(source, size, is_local=True, holds_urls=names_urls(source.name)))
+    return source_digest(ListSource(source, size, is_local=True, holds_urls=names_urls(source.name)))
 
 
-def source_digest(source: Source) -> str:
+def source_digest(source: ListSource) -> str:
     digest, paths = xxhash.xxh3_128(b"urls" * source.holds_urls), source.files
     size = source.size if len(paths) == 1 else None
     for path in paths:
@@ -154,7 +154,7 @@ def source_digest(source: Source) -> str:
 class SourceReader:
     """Reads one source, and holds it to the size limit as a whole."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ListSource) -> None:
         self._source, self._paths = source.path, source.files
         self._size = source.size if len(self._paths) == 1 else None
         self._follows_includes = source.is_local and not source.path.is_dir()
@@ -292,7 +292,7 @@ def blocks_of(chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def blocks_in(source: Path) -> Iterator[bytes]:
-    for file in SourceReader(Source(source)).files():
+    for file in SourceReader(ListSource(source)).files():
         yield from file.blocks or ()
 
 

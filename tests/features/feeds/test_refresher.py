@@ -96,6 +96,15 @@ def test_a_feed_with_a_new_source_keeps_its_list_until_the_new_one_loads(serve, 
     assert daemon.decide("new.example")["verdict"] == "ALLOW"
 
 
+def test_an_earlier_local_list_keeps_its_included_files_until_the_download(serve, server, tmp_path):
+    (tmp_path / "sites").write_text("site1.example\n.Include<more>\n")
+    (tmp_path / "more").write_text("included.example\n")
+    daemon = serve(policy_for(server).replace(server.url, str(tmp_path / "sites")))
+    server.status = 503
+    daemon.edit(policy_for(server))
+    assert daemon.decide("included.example")["reason"] == "feed"
+
+
 def test_policy_check_downloads_nothing(server, tmp_path):
     (tmp_path / "policy.yaml").write_text(policy_for(server))
     check = verdictd("policy", "check", tmp_path / "policy.yaml")

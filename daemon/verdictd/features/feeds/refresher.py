@@ -78,7 +78,10 @@ class FeedRefresher:
         for feed in policy.feeds:
             if feed.compiled is None:
                 with suppress(OSError, UserError):
-                    compiled, digest = self._cache.get(self._link_of(feed).resolve(strict=True))
+                    earlier = self._link_of(feed).resolve(strict=True)
+                    is_local = earlier.parent != self._folder.resolve()
+                    url = "" if is_local else feed.source  # a list that moves mostly keeps its name
+                    compiled, digest = self._cache.get(earlier, is_local=is_local, url=url)
                     policy = policy.with_download(replace(feed, compiled=compiled, digest=digest))
         return policy
 
