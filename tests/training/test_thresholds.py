@@ -55,6 +55,14 @@ def test_rare_harm_needs_a_higher_threshold_for_the_same_precision():
     assert all(weighted[name] > as_is[name] for name in STANDARD_CATEGORIES)
 
 
+def test_a_precision_floor_spends_no_mistake_that_catches_nothing():
+    labels = np.repeat(np.array([0, 0, 3], np.int8), [995, 5, 1000])
+    scores = np.zeros((2000, 4))
+    scores[:, 2] = np.repeat([0.001, 0.3, 0.9], [995, 5, 1000])
+    data = Sample(STANDARD_CLASSES, labels, scores, np.arange(2000))
+    assert found(data, precision_floor(0.95))["adult"] == pytest.approx(0.6, abs=0.001)
+
+
 def test_no_single_move_lowers_the_cost():
     data = sample(0, 2000)
 

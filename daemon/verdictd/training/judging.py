@@ -90,7 +90,7 @@ def rows_to_judge(data: Dataset, profiles: Sequence[Profile], notice: Notice) ->
             why = "the policy switches it off" if name in classes else "no model here has that category"
             notice(f"Rows labelled `{name}` left out, since {why}: {rows:,}")
             if name not in classes:
-                notice(f"To count them as malware, say, add: --map-label {quote(f'{name}=malware')}")
+                notice(f"If they belong to a category, say so, as in: --map-label {quote(f'{name}=malware')}")
             kept &= data.labels != index
     if not kept.any():
         raise TooFewLabelsError("too few labels: no row is left to judge by")

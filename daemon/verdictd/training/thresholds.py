@@ -111,7 +111,7 @@ Goal = Callable[[Sweep], Finding]
 
 
 def precision_floor(floor: float, any_category: bool = False) -> Goal:
-    """Seeks the lowest threshold at which the precision's 95% interval lies above the floor."""
+    """Seeks to catch the most with the precision's 95% interval above the floor, and no needless mistake."""
 
     def find(sweep: Sweep) -> Finding:
         if problem := _too_few(sweep, _sites_to_show(floor), benign=_sites_to_show(floor)):
@@ -125,7 +125,8 @@ def precision_floor(floor: float, any_category: bool = False) -> Goal:
         met = np.flatnonzero((right > 0) & (right >= floor * (right + wrong)))
         if not len(met):
             return Finding(None, f"none is shown to reach precision {floor:g}; more labels may show one")
-        return Finding(_middle_of_run(met[0], right + mistakes))
+        best = met[right[met] == right[met[0]]]
+        return Finding(_middle_of_run(best[mistakes[best].argmin()], right + mistakes))
 
     return find
 

@@ -40,6 +40,7 @@ def test_a_scorecard_and_a_shadow():
         versions=[ModelVersion("new", "shadow", 0, "trained", "2027-01-01", 5, "", "", card)],
         serving="old",
         waiting=None,
+        pinned=None,
         shadow=ShadowEvidence("new", "old", 4, traffic, {"audit": trial}),
         changes=[],
     )

@@ -97,6 +97,19 @@ def test_an_upgrade_replaces_a_shipped_model_once_and_a_rollback_sticks(database
     assert (statuses(database)[0], waiting(database)) == ("active", None)
 
 
+@pytest.mark.parametrize("is_after", [True, False], ids=["after the upgrade", "before it"])
+def test_a_rollback_from_an_own_model_sticks_if_it_knew_of_the_newer_one(
+    database, state, versions, upgrade, is_after
+):
+    releases.promote(database, state, versions[1], replacing=versions[0], actor="ann", grounds="")
+    if is_after:
+        upgrade(2100)
+    releases.roll_back(database, state, "ann")
+    version, _ = upgrade(2100)
+    with database.read() as connection:
+        assert registry.active_version(connection) == (versions[0] if is_after else version)
+
+
 @pytest.mark.parametrize("chosen", [[1], [1, 0]], ids=["their own", "the shipped one"])
 def test_an_upgrade_leaves_a_promoted_model(database, state, versions, upgrade, chosen):
     for old, new in pairwise([0, *chosen]):

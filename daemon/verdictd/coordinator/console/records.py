@@ -21,6 +21,7 @@ async def models(visit: Visit) -> web.Response:
         "models.html",
         versions=await visit.read(list_versions),
         serving=visit.console.snapshot.model.version,
+        pinned=visit.console.settings.model,
         waiting=visit.console.models.waiting,
         shadow=visit.console.quality.readings.shadow,
         changes=await _changes(visit, "model", 10),

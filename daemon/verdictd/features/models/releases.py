@@ -20,7 +20,7 @@ from verdictd.store.documents import write_document
 from verdictd.store.history import history, record_change
 
 #: Stored histories are searched for these words.
-_PROMOTED = "Promoted model"
+_PROMOTED, _ROLLED_BACK = "Promoted model", "Rolled back from model"
 
 
 @contextmanager
@@ -49,7 +49,7 @@ def adopt_shipped(database: Database) -> str | None:
         active = registry.active_version(connection)
         if _has_been_active(connection, version) or _has_later_shipped(connection, shipped):
             return None
-        if active and _was_chosen(connection, active):
+        if active and _was_chosen(connection, active, over=version):
             return (
                 f"This release ships the newer model {version}, but your own choice, {active}, stays "
                 "active. The newer one knows none of your labels or categories. To use it: "
@@ -94,7 +94,7 @@ def roll_back(database: Database, state: StateFolder, actor: str, reason: str = 
         load_model(registry.file_of(connection, state, earlier.version))
         connection.execute(model_activations.update().filter_by(id=latest.id).values(undone=True))
         _leave_shadow(database, connection, earlier.version)
-        summary = f"Rolled back from model {latest.version} to {earlier.version}"
+        summary = f"{_ROLLED_BACK} {latest.version} to {earlier.version}"
         record_change(connection, actor, "model", f"{summary}: {reason}" if reason else summary)
     return latest.version, earlier.version
 
@@ -137,7 +137,11 @@ def _has_later_shipped(connection: sa.Connection, model: Model) -> bool:
     return bool(connection.scalar(sa.select(sa.exists().where(*later))))
 
 
-def _was_chosen(connection: sa.Connection, version: str) -> bool:
-    """Only a promotion makes a model active that verdictd itself did not."""
-    promoted = history.c.kind == "model", history.c.summary.startswith(f"{_PROMOTED} {version} ")
-    return bool(connection.scalar(sa.select(sa.exists().where(*promoted))))
+def _was_chosen(connection: sa.Connection, version: str, *, over: str) -> bool:
+    """Tells whether the operator promoted it, or rolled back to it once the newer model was here."""
+    arrived = sa.select(models.c.registered_at).filter_by(version=over).scalar_subquery()
+    promoted = history.c.summary.startswith(f"{_PROMOTED} {version} ")
+    restored = history.c.summary.like(f"{_ROLLED_BACK} % to {version}%") & (history.c.at >= arrived)
+    return bool(
+        connection.scalar(sa.select(sa.exists().where(history.c.kind == "model", promoted | restored)))
+    )
