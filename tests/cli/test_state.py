@@ -79,7 +79,8 @@ def test_a_move_clears_the_old_file_s_history_but_only_once_all_has_arrived(tmp_
         connection.execute("UPDATE tokens SET created_at = 1")
     assert verdictd(*move).returncode == 0
     assert b"visited-" not in bytes_in(state)
-    assert "ann" in verdictd("tokens", "list", "--state", tmp_path).stdout
+    with closing(sqlite3.connect(state.database)) as connection:
+        assert connection.execute("SELECT name FROM tokens").fetchall() == [("ann",)]
     with psycopg.connect(url) as connection:
         assert connection.execute("SELECT count(*) FROM decision_log").fetchone() == (3000,)
 

@@ -20,7 +20,7 @@ from tests.support.load import steady_requests
 from tests.support.needs import ROOT, eventually, missing
 from tests.support.quality import vaping_model
 from verdictd.base.state_folder import StateFolder
-from verdictd.model.artefact import save_model
+from verdictd.model.artefact import SHIPPED, load_model, save_model
 from verdictd.store.database import Database
 from verdictd.store.transfer import all_tables
 
@@ -160,7 +160,8 @@ def test_a_state_and_its_backup_open_whole(release, trained, serve, tmp_path, re
                 verdictd("models", "list", "--json", "--state", new.state, *new.options).stdout
             )
             assert [(m["version"], m["status"]) for m in listed["models"]] == [
-                (m["version"], m["status"]) for m in models
+                (load_model(SHIPPED).version, "candidate"),
+                *((m["version"], m["status"]) for m in models),
             ]
             assert "hunter2" not in stored_text(new.state, new.options[1] if url else None)
         finally:

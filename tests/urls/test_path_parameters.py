@@ -22,7 +22,8 @@ groups: [{name: all, clients: [192.0.2.1], whitelist: [a.example/doc, closed.exa
         ("closed.example/shut/..;x=1/open", "BLOCK"),
         ("closed.example/shut;x=/open", "BLOCK"),
         ("fed.example/ok", "ALLOW"),
-        ("fed.example/ok;x=1", "BLOCK"),
+        ("fed.example/ok;x=1", "ALLOW"),
+        ("fed.example/;x=1/ok", "BLOCK"),
     ],
 )
 def test_lists(policy_of, url, verdict):
