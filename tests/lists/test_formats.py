@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from tests.lists.test_sources import archive
 from tests.support.feed_server import FeedServer
 from tests.support.needs import eventually
 from verdictd.base.errors import UserError
@@ -175,7 +176,7 @@ def test_whole_urls_mean_what_they_say(policy_of):
         ("/ad_", "/ad_ /AD_1.gif /ad_x/y", "/ /ad /x/ad_1"),
         ("/x/ad*", "/x/ad /x/ads /x;id=1/ads", "/x /xy/ad"),
         ("/ad^$all", "/ad /ad/x /ad?x /ad=1", "/ads /ad.js"),
-        ("/ad/", "/ad/ /ad/x", "/ads"),
+        ("/ad/", "/ad /ad/ /ad/x", "/ads"),
         ("/ad/^", "/ad/ /ad/?x", "/ad/x"),
         (
             "/get?a=1&id=Xy^",
@@ -348,3 +349,80 @@ def test_a_regex_reads_a_plus_in_the_query_both_ways(policy_of):
         "s.example/?q=exam+answers s.example/?q=c%2B%2B+cheat s.example/?q=a+b",
         "s.example/exam+answers s.example/?q=exam%2Banswers",
     )
+
+
+@pytest.mark.parametrize(
+    "line", ["https://a.example/#!id!key", "https://a.example/#F!id", "http://www.a.example:81#/work"]
+)
+@pytest.mark.parametrize("form", ["{}\n", 'url,note\n"{}",x\n'])
+def test_a_page_that_only_its_fragment_names_is_not_its_host(policy_of, line, form):
+    others = ["https://b.example/?p=1#/x", "https://c.example/#/", "https://d.example/#top"]
+    files = {"list": form.format(line) + "".join(form.split("\n")[-2].format(url) + "\n" for url in others)}
+    listed, unlisted = "b.example/?p=1 c.example/x d.example/x", "www.a.example:81 b.example"
+    check(policy_of(FEED, files), listed, unlisted, ["follows `#`"])
+    check(policy_of("{default: block, whitelist: [{file: list}]}"), unlisted, listed, ["follows `#`"])
+
+
+@pytest.mark.parametrize(
+    ("block", "exception"),
+    [
+        ("||a.example^", "@@||b.example^"),
+        ("a.example CNAME .", "b.example CNAME rpz-passthru."),
+        ("local-zone: a.example refuse", "local-zone: b.example transparent"),
+    ],
+)
+def test_a_whitelist_file_with_blocks_and_exceptions_is_named(policy_of, block, exception):
+    policy = "{default: block, whitelist: [{file: list}, {file: list}]}"
+    asked = policy_of(policy, {"list": f"{block}\n{exception}\n"})
+    check(asked, "c.example", "a.example b.example", ["list: the file holds both"])
+    check(policy_of("blacklist: [{file: list}]"), "a.example", "b.example")
+    check(policy_of(policy, {"list": block}), "b.example", "a.example")
+    check(policy_of(policy, {"list": exception}), "a.example", "b.example")
+
+
+def test_an_exception_for_www_leaves_the_bare_host_blocked(policy_of):
+    text = "||a.example^\n@@||www.a.example^\n||b.example^\n@@||www.b.example/ok\n"
+    text += "||www.c.example^\n@@||www.c.example^\n"
+    for policy in (FEED, "blacklist: [{file: list}]"):
+        check(
+            policy_of(policy, {"list": text}),
+            "a.example x.a.example b.example/ok",
+            "www.a.example x.www.a.example www.b.example/ok www.c.example c.example",
+        )
+
+
+@pytest.mark.parametrize(
+    "rule", ["b.example/ad_", "https://b.example/ad_", "b.example/ad_^", "b.example?ad", "ads.js", "ads.js^"]
+)
+def test_an_adblock_rule_with_no_anchor_is_named_unless_it_is_a_host(policy_of, rule):
+    text = f"[Adblock Plus 2.0]\n{rule}\nc.example\nmade-up-ads.co.uk\n203.0.113.9\n||d.lan^\n"
+    check(
+        policy_of(FEED, {"list": text}),
+        "c.example made-up-ads.co.uk 203.0.113.9 d.lan",
+        "b.example/ad_ b.example/?ad ads.js",
+        ["list:2: skipped: the adblock rule matches anywhere"],
+    )
+
+
+@pytest.mark.parametrize("pack", [zipped, archive])
+def test_an_archive_names_the_files_that_it_leaves_unread(policy_of, pack):
+    files = dict.fromkeys(["more.txt", "README", "LICENSE.pdf", "a/usage", "global_usage"], "b.example\n" * 9)
+    asked = policy_of(FEED, {"list": pack(files | {"a/domains": "a.example", "a/empty": ""})})
+    check(asked, "a.example", "b.example", ["list/more.txt:1: skipped: the whole file"])
+    assert asked.policy.feeds[0].counts == (1, 1)
+
+
+def test_a_table_whose_urls_are_escaped_for_html(policy_of):
+    rows = "1,http://a.example/p?x=1&amp;copy=2&reg=3,y\n2,http://b.example/?x=1&amp;amp;y=2,y\n"
+    check(
+        policy_of(FEED, {"list": f"phish_id,url,online\n{rows}"}),
+        "a.example/p?x=1&copy=2&reg=3 a.example/p?x=1&amp;copy=2&reg=3 b.example/?x=1&y=2",
+        "a.example/p?x=1 b.example/?x=1",
+    )
+
+
+def test_a_blacklisted_folder_of_good_sites_is_named(policy_of):
+    files = {"ut1/adult/domains": "a.example", "ut1/liste_blanche/domains": "b.example"}
+    check(policy_of("blacklist: [{file: ut1}]", files), "a.example b.example", "", ["`liste_blanche`"])
+    check(policy_of("whitelist: [{file: ut1}]"), "", "b.example")
+    check(policy_of("feeds: [{source: ut1, categories: {adult: adult}}]"), "a.example", "b.example")

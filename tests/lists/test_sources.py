@@ -109,9 +109,10 @@ def test_archive_paths_are_only_names(tmp_path):
         (gzip.compress(LIST.encode())[:-9], "damaged or cut off"),
         (archive(UT1)[:-4], "damaged or cut off"),
         (archive({"README": "a.example"}), "no file named `domains`"),
+        (archive({"hosts.txt": "a.example"}), "no file named `domains`"),
         (b"\xfd7zXZ\0\0", "not a text file"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_what_is_no_list(policy_of, content, cause):
     with pytest.raises(UserError, match=rf"policy.yaml:1: .*/list: .*{cause}"):

@@ -25,7 +25,7 @@ from verdictd.lists.entries import Entry
 from verdictd.lists.formats import START_BYTES, dialect_of, likely_format
 from verdictd.lists.includes import INCLUDE, find_included
 from verdictd.lists.set_aside import WideEntry, wide_among, width_of
-from verdictd.lists.sources import DAMAGE, ListSource, SourceFile, SourceReader, names_urls
+from verdictd.lists.sources import DAMAGE, UNREAD, ListSource, SourceFile, SourceReader, names_urls
 from verdictd.lists.table import (
     ENDING,
     EXCEPTION,
@@ -161,7 +161,7 @@ class _Compiler:
 
     def finish(self) -> CompiledList:
         parts = self._parts
-        if not parts:
+        if all(part.examples == [(1, UNREAD)] for part in parts):
             raise UserError("the archive holds no file named `domains` or `urls`")
         self._require_entries()
         for link in self._links:

@@ -57,7 +57,9 @@ class CsvTable(Dialect):
         if cells[column] == self._heading:
             return []
         if "://" in cells[column]:
-            return [(listed_entry(cells[column]), 0)]
+            # PhishTank has `&amp;` for `&`, but a victim's link may really hold it, so both are listed.
+            urls = cells[column], re.sub("&(?:amp;)+", "&", cells[column])
+            return [(listed_entry(url), 0) for url in dict.fromkeys(urls)]
         if not cells[column]:
             raise UserError(f"the row has nothing in column {column + 1}, which holds the entries")
         return read_line(cells[column])

@@ -45,6 +45,7 @@ _WITH_NOTES = re.compile(
     re.I,
 )
 _ADBLOCK = re.compile(r"(@@)?\|\|([^|^$]+)(\^\|?)?(?:\$(.*))?")
+_ANCHORED_LINES = re.compile(rb"\|\|%s\^\n|(.*)\n" % HOST_NAME)
 _ADBLOCK_OPTIONS = {"important", "all", "document", "doc"}
 #: An entry would cover more than such a rule does.
 _INEXACT = re.compile(r"[*#]|[?&]$|&&")
@@ -269,15 +270,28 @@ class UnboundList(Dialect):
 
 
 class FilterList(Dialect):
-    """In a file headed `[Adblock]`, a line that starts like no host name may match anywhere in a URL."""
+    """In a file headed `[Adblock]`, a rule with no `||` matches anywhere in a URL, unless it is a host."""
 
     def split(self, block: bytes) -> list[bytes | None]:
-        return (NO_SIMPLE_LINES if re.search(rb"\n[-_]", b"\n" + block) else SIMPLE_LINES).split(block)
+        return _ANCHORED_LINES.split(block)
 
     def read(self, line: str) -> Rules:
-        if line.startswith(("-", "_", "&", "?", "=")) or (line[:1] == "." and "/" in line):
-            raise UserError("the adblock rule matches anywhere in a URL; try a regex")
-        return super().read(line)
+        if not line.startswith(("-", "_", "&", "?", "=")) and not (line[:1] == "." and "/" in line):
+            rules = super().read(line)
+            if line.lstrip().startswith(("|", "@@")) or all(_is_host(entry) for entry, _ in rules):
+                return rules
+        raise UserError("the adblock rule matches anywhere in a URL; start it with `||`, or try a regex")
+
+
+def _is_host(entry: Entry) -> bool:
+    """`ads.js` is a file's name, since `js` is no top-level domain. An address ends in no word."""
+    ending = entry.host.rpartition(".")[2]
+    is_known = (
+        not re.fullmatch("[a-z][a-z0-9]*", ending)
+        or ending in ("example", "invalid", "test")
+        or is_top_level(ending)
+    )
+    return is_known and not entry.segments and not entry.parameters
 
 
 def rule_name(line: str) -> str:

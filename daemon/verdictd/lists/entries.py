@@ -73,7 +73,9 @@ def parse_entry(text: str, *, is_literal: bool = False) -> Entry:
         raise UserError(f"{text!r} is no full IP address; write a range as in 192.0.2.0/24")
     if not scheme and "@" in rest.partition("/")[0]:
         raise UserError(f"{text!r} looks like an e-mail address; give the host alone")
-    if rest.partition("#")[2].startswith(("/", "!")) and not is_literal:
+    route = rest.partition("#")[2]
+    loses_page = route.strip("/!") and not url.path and not parameters_of(url.query)
+    if route.startswith(("/", "!", "F!")) and (loses_page or not is_literal):  # Mega's folders have `#F!`
         raise UserError(f"{text!r}: a browser never sends what follows `#`")
     www = url.host.startswith("www.") and url.host.count(".") > 1
     port = url.port if _EXPLICIT_PORT.match(rest) else None

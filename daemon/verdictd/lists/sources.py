@@ -32,13 +32,14 @@ _PART = r"(?:[._-]?(?:part)?\d{1,3}|[._-]?a[a-z])?(?:\.txt)?(?:\.gz)?"
 _LIST = re.compile(rf"(?:domains|urls){_PART}", re.I)
 _URLS = re.compile(rf"urls{_PART}|\w*urllist", re.I)
 _EXPRESSIONS = re.compile(r"\w*expressions?(?:\.gz)?", re.I)
-#: A zip file may hold these beside its list.
+#: An archive may hold these beside its list.
 _PAPERWORK = re.compile(
     r"(?:^|/)(?:\.|__MACOSX/|(?:readme|licen[cs]e|copying|copyright|notice|changelog|terms)[^/]*$)"
-    r"|\.(?:md|pdf|html?|asc|sig|md5|sha\d*)$",
+    r"|(?:^|/)(?:global_)?usage$|\.(?:md|pdf|html?|asc|sig|md5|sha\d*|db)$",
     re.I,
 )
 _ALLOWING = re.compile(r"white_?list|allow_?list|exception", re.I)
+UNREAD = "the whole file, as only `domains` and `urls` files are read here; unpack it and name it on its own"
 _GZIP, _ZIP = b"\x1f\x8b", (b"PK\3\4", b"PK\5\6")
 _CHUNK_BYTES = 2**18
 #: gzip can't compress by more than this.
@@ -215,6 +216,7 @@ class SourceReader:
                 name = printable(posixpath.normpath(item.filename))
                 is_link = stat.S_ISLNK(item.external_attr >> 16)
                 if not (is_link or _is_list(name)) and (has_folders or _PAPERWORK.search(name)):
+                    yield from _unread(name, item.file_size)
                     continue
                 # Python unpacks the other methods without a bound on memory.
                 if item.flag_bits & 1 or item.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
@@ -237,6 +239,8 @@ class SourceReader:
                     yield _link(name, posixpath.dirname(name) if item.issym() else "", item.linkname)
                 elif _is_list(name) and (content := archive.extractfile(item)):
                     yield self._member(name, content)
+                elif item.isfile():
+                    yield from _unread(name, item.size)
         for _ in self._chunks(file):  # gzip's checksum comes last
             pass
 
@@ -261,6 +265,12 @@ DAMAGE = (
 
 def _is_list(name: str) -> bool:
     return bool(_LIST.fullmatch(posixpath.basename(name))) or names_expressions(name)
+
+
+def _unread(name: str, size: int) -> Iterator[SourceFile]:
+    """A file that may hold rules counts as one skipped line, however long it is."""
+    if size and not _PAPERWORK.search(name):
+        yield SourceFile(name, iter([b"unread\n"]), fault=UNREAD)
 
 
 def _is_packed(head: bytes) -> bool:

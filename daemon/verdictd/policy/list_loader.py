@@ -1,6 +1,7 @@
 """This module gathers the whitelists and blacklists of every place, and warns of likely slips in them."""
 
 import math
+import re
 from collections.abc import Iterator
 from datetime import tzinfo
 from itertools import chain, islice, product
@@ -35,7 +36,7 @@ class ListLoader:
         if isinstance(item, str):
             text, listings = item, self._entry(item, origin)
         else:
-            text, listings = self._listings(item, origin)
+            text, listings = self._listings(item, origin, allows)
             category = item.category
             if item.until is not None:
                 until = parse_moment(item.until, self._zone, end_of_day=True)
@@ -54,7 +55,7 @@ class ListLoader:
         inline, regexes = list(self._inline.items()), list(self._regexes.items())
         return OwnLists(builder.build(), inline, regexes, list(self._files.values()))
 
-    def _listings(self, item: schema.ListItem, origin: str) -> tuple[str, Listings]:
+    def _listings(self, item: schema.ListItem, origin: str, allows: bool) -> tuple[str, Listings]:
         if item.regex:
             _check_regex(item.regex)
             return item.regex, self._regexes.setdefault(item.regex, {})
@@ -65,7 +66,10 @@ class ListLoader:
                 self._files[use] = ListFile(str(path), compiled, item.suffixes)
                 self.warnings += skipped_lines(str(path), compiled)
                 self.warnings += set_aside_notes(str(path), self._files[use].set_aside)
-            return item.file, self._files[use].listings
+            file = self._files[use]
+            notes = (_mixed_rules if allows else good_folders)(file.name, file.compiled)
+            self.warnings += [note for note in notes if note not in self.warnings]
+            return item.file, file.listings
         return str(item.entry), self._entry(str(item.entry), origin)
 
     def _entry(self, text: str, origin: str) -> Listings:
@@ -87,6 +91,25 @@ def skipped_lines(name: str, compiled: CompiledList) -> list[str]:
     if (others := sum(part.skipped for part in compiled.parts) - len(notes)) > 0:
         notes.append(f"{name}: {others:,} more lines skipped")
     return notes
+
+
+def _mixed_rules(name: str, compiled: CompiledList) -> list[str]:
+    exceptions = compiled.table.values & EXCEPTION
+    if exceptions.all() or not exceptions.any():
+        return []
+    return [
+        f"{name}: the file holds both blocks and exceptions, and as a whitelist it opens the sites of both"
+    ]
+
+
+def good_folders(name: str, compiled: CompiledList) -> list[str]:
+    """Warns of the folders of good sites in a source that blocks as a whole."""
+    return [
+        f"{name}: the folder `{folder}` seems to list good sites, but is blocked with the rest; "
+        "choose the folders with a feed's `categories`"
+        for folder in sorted({part.folders[0] for part in compiled.parts if part.entries})
+        if re.search(r"(?:^|/)(?:liste_blanche|(?:white|allow)_?lists?)$", folder)
+    ]
 
 
 def _check_regex(expression: str) -> None:

@@ -11,7 +11,7 @@ import re2
 from verdictd.lists.compiled import CompiledList
 from verdictd.lists.entries import Entry
 from verdictd.lists.set_aside import SetAside, names_top_level
-from verdictd.lists.table import AT, BELOW, EXCEPTION, IMPORTANT, ListTable, Lookup, Match, Specificity
+from verdictd.lists.table import AT, BELOW, EXCEPTION, IMPORTANT, WWW, ListTable, Lookup, Match, Specificity
 from verdictd.policy.profile import Profile
 from verdictd.policy.requests import Ruling
 from verdictd.urls.canonical import Url
@@ -63,6 +63,10 @@ def blocking_matches(matches: list[Match]) -> list[Match]:
     """Returns what one list still blocks after its own exception rules, which only `$important` outranks."""
     if len(matches) == 1:
         return [] if matches[0].flags & EXCEPTION else matches
+    if any(not match.flags & (WWW | EXCEPTION) for match in matches):
+        # On the bare host, an exception for `www.` undoes only a rule that was written with `www.` too.
+        both = WWW | EXCEPTION
+        matches = [match for match in matches if not (match.flags & both == both and match.specificity[-1])]
     if passes := [match.specificity for match in matches if match.flags & (AT | BELOW)]:
         nearest = max(passes)  # a resolver's exception wins a tie only where it names the host exactly
         matches = [
