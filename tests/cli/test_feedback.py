@@ -78,6 +78,11 @@ def test_row_numbers_are_no_ids(scripted):
     assert verdictd("feedback", "-", "--ignore-ids", stdin=text).stdout == "The daemon accepted 1 label.\n"
 
 
+def test_a_published_list_may_number_its_rows(scripted):
+    text = '# id,url,url_status\n"3141592","http://a.example/x.exe","online"\n'
+    assert verdictd("feedback", "--list", "malware=-", stdin=text).stdout == "The daemon accepted 1 label.\n"
+
+
 def test_a_busy_daemon_is_waited_for_but_not_for_ever(tmp_path, scripted):
     path, busy = write_rows(tmp_path / "a.csv", rows(10_001)), (503, {"error": "the database is unavailable"})
     scripted.refusals += [None, busy]

@@ -98,7 +98,7 @@ def test_a_ranking_is_a_list(path):
 
 
 def test_no_entry_of_a_list_is_taken_for_a_title(path):
-    path.write_text("a.example\ndomain\n7,b.example\nc.example\n")
+    path.write_text("a.example\nwebsite\n7,b.example\nc.example\n")
     skipped = []
     assert [row.text for row in read_labelled(path, skipped.append, label_of_all="adult")] == [
         "a.example",
@@ -160,3 +160,48 @@ def test_every_command_takes_the_options(tmp_path, command):
     assert "a.csv that --map-label met: 1=benign: 20, -1=phishing: 20" in done.stderr
     assert "no label" not in done.stderr
     assert "no header" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "url,length_url,status\n{bad}{GOOD},37,legitimate\n",
+        "url,length_url,Outcome\n{bad}{GOOD},37,Safe\n",
+        "url,length_url,label\n{bad}{GOOD},37,good\n",
+        "page,length,finding\n{bad}{GOOD},37,benign\n",
+        "{bad}{GOOD},37,not phishing\n",
+        "url;verdict;note\n{BAD};bad;\n{GOOD};ok;\n",
+        "url,is_phishing\n{BAD},1\n{GOOD},0\n",
+        '{{"url": "{BAD}", "seen": "phishing"}}\n{{"url": "{GOOD}", "seen": "clean"}}\n',
+    ],
+)
+def test_a_table_with_good_rows_is_no_list_of_bad_ones(path, form):
+    path.write_text(form.format(GOOD=GOOD, BAD=BAD, bad=f"{BAD},27,phishing\n" * 200))
+    with pytest.raises(UserError, match="not all 'phishing'"):
+        list(read_labelled(path, print, label_of_all="phishing"))
+
+
+def test_a_table_with_bad_rows_is_no_list_of_good_ones(path):
+    path.write_text(f"url,status\n{GOOD},legitimate\n")
+    assert read(path, ["--list", f"benign={path}"]) == [(GOOD, "benign")]
+    path.write_text(f"url,status\n{GOOD},legitimate\n{BAD},phishing\n")
+    assert "--label-column status" in refusal(path, ["--list", f"benign={path}"])
+
+
+def test_the_column_of_labels_is_offered_first(path):
+    path.write_text(f"url,phish_hints,Outcome,length\n{GOOD},0,legitimate,37\n{BAD},1,phishing,27\n")
+    assert refusal(path).splitlines()[1].endswith("add: --label-column Outcome")
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "# id,url,url_status,threat\n1,{0},online,malware_download\n2,{0},offline,malware_download\n",
+        "phish_id,url,verified,online,target\n1,{0},yes,yes,Other\n2,{0},yes,no,A Bank\n",
+        "url,status,priority\n{0},OK,normal\n{0},timeout,high\n",
+    ],
+)
+def test_other_columns_are_not_taken_for_labels(path, form):
+    path.write_text(form.format(BAD))
+    assert "--label-column" not in refusal(path)
+    assert read(path, offered(refusal(path), "of one kind")) == [(BAD, "phishing")] * 2

@@ -81,7 +81,8 @@ def send_labels(
         for file, label in files:
             before = total
             with working(f"Checking {file}"):
-                for chunk in _chunks(file, read_labelled(file, None, check, label_map, label), ignore_ids):
+                rows = read_labelled(file, None, check, label_map, label)
+                for chunk in _chunks(file, rows, ignore_ids, is_list=bool(label)):
                     spool.write(
                         orjson.dumps([printable(str(file)), chunk.lines]) + b"\n" + chunk.body + b"\n"
                     )
@@ -110,13 +111,13 @@ def _token(state: StateFolder) -> str:
     return token
 
 
-def _chunks(file: Path, rows: Iterable[Row], ignore_ids: bool) -> Iterator[_Chunk]:
-    """Yields chunks as large as the daemon's limits allow."""
+def _chunks(file: Path, rows: Iterable[Row], ignore_ids: bool, *, is_list: bool) -> Iterator[_Chunk]:
+    """Yields chunks as large as the daemon's limits allow. A published list may number its rows."""
     lines: list[int] = []
     body = bytearray()
     for row in rows:
         item = {"url": row.text, "label": row.label}
-        if row.id and not ignore_ids:
+        if row.id and not ignore_ids and not (is_list and len(row.id) < _SHORTEST_ID):
             if len(row.id) < _SHORTEST_ID:
                 advice = "if the column is something else, add --ignore-ids"
                 raise UserError(f"{file}:{row.line}: {row.id!r} is no decision's id; {advice}")

@@ -9,11 +9,11 @@ import io
 import re
 import sys
 import zlib
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, count, islice
 from operator import itemgetter
 from pathlib import Path
 from shlex import quote
@@ -26,7 +26,17 @@ from verdictd.base.errors import UserError
 from verdictd.base.terminal import notice
 from verdictd.lists.dialects import read_line
 from verdictd.lists.table import EXCEPTION
-from verdictd.training.label_names import AS_WRITTEN, SKIP, STANDARD_LABELS, LabelMap, advice_on, check_label
+from verdictd.training.label_names import (
+    AS_WRITTEN,
+    MOST_LABELS,
+    SKIP,
+    STANDARD_LABELS,
+    LabelMap,
+    advice_on,
+    check_label,
+    contradicts,
+    label_columns,
+)
 from verdictd.urls.canonical import Url, parse_url
 
 #: These headings stand for each field. Where a file has several of them, the first counts.
@@ -42,9 +52,6 @@ _HEADINGS = {
 _SEPARATORS = "\t,;|"
 _MAX_LINES_ABOVE_HEADER = 50
 _MAX_LINE = 2**20
-#: A column with more unknown values than this holds something other than labels.
-_MAX_REFUSED_LABELS = 12
-_MAY_HOLD_LABELS = re.compile(r"(label|class|status|result|verdict|target|phish|malic)(?!.*(id|url)$)", re.I)
 #: Popularity lists such as Tranco have lines like `1,site.example`.
 _RANKED = re.compile(r'"?\d+(?:\.0+|E\+\d+)?"?([\t,;]) *[^\s,;]+\.[^\s,;]+[\s,;]*')
 _WHOLE_URL = re.compile(r'\s*"?(https?://[^\s"]+)"?\s*', re.I)
@@ -95,7 +102,7 @@ def read_labelled(
         skipped(f"{path}:{number}: {error}")
 
     if label_of_all:
-        rows = _of_one_label(path, _list_records(path, skip), label_of_all, check)
+        rows = _of_one_label(path, label_of_all, check, skip)
     else:
         rows = _mapped(path, _records(path, text_lines(path), label_map.column), label_map, check)
     for number, (text, label, *rest) in rows:
@@ -128,11 +135,11 @@ def _mapped(path: Path, records: _Records, label_map: LabelMap, check: Callable[
                 refused[label] = f"{path}:{number}: {error}"
         if not refused:
             yield number, [text, label, *rest]
-        elif len(refused) > _MAX_REFUSED_LABELS:
+        elif len(refused) > MOST_LABELS:
             break
     if refused:
         advice = advice_on(refused, accepted)
-        if len(refused) > _MAX_REFUSED_LABELS:
+        if len(refused) > MOST_LABELS:
             advice = f"If another column has the labels, name it with --label-column. {_if_unlabelled(path)}"
         raise UserError(f"{next(iter(refused.values()))}\n{advice}")
     if mapped:
@@ -140,16 +147,50 @@ def _mapped(path: Path, records: _Records, label_map: LabelMap, check: Callable[
         notice(f"Rows of {path} that --map-label met: {', '.join(counts)}")
 
 
-def _of_one_label(path: Path, records: _Records, label: str, check: Callable[[str], None]) -> _Records:
+def _of_one_label(
+    path: Path, label: str, check: Callable[[str], None], skip: Callable[[int, UserError], None]
+) -> _Records:
+    """Refuses a table whose own labels say otherwise. It may be sorted, so only its end can tell."""
     if label not in STANDARD_LABELS:
         check(label)
-    for number, cells in records:
+    values = defaultdict[str, set[str]](set)
+    for number, cells in _list_records(path, _noting_values(text_lines(path), values), skip):
         text, own, *rest = map(str.strip, cells)
         if own.lower() in STANDARD_LABELS and own.lower() != label:
             raise UserError(
                 f"{path}:{number}: this row says {own!r}, not {label!r}; give the file without --list"
             )
         yield number, [text, label, *rest]
+    for heading in label_columns(values):
+        if contradicts(values[heading], label):
+            said = ", ".join(repr(value[:40]) for value in sorted(values[heading]))
+            advice = f"Give the file without --list, and add: --label-column {quote(heading)}"
+            if heading.isdigit():
+                advice = "Head its columns `url` and `label`, and give the file without --list"
+            raise UserError(
+                f"{path}: the rows are not all {label!r}: column {heading!r} says {said}\n{advice}"
+            )
+
+
+def _noting_values(lines: Iterable[str], values: defaultdict[str, set[str]]) -> Iterator[str]:
+    """Yields the lines, and notes each column's first few values under its heading, or else its number."""
+    separator, headings = "", list[str]()
+    for number, line in enumerate(lines):
+        yield line
+        cells: dict[str, object] = {}
+        if line.lstrip().startswith("{"):
+            with suppress(orjson.JSONDecodeError):
+                cells = orjson.loads(line.strip().removesuffix(","))
+        elif not headings and number <= _MAX_LINES_ABOVE_HEADER and (header := _header(line)):
+            separator, _, headings = header
+            values.clear()
+        elif not line.startswith("#") and (mark := separator or max(_SEPARATORS, key=line.count)) in line:
+            row = _split(line, mark)
+            cells = dict(zip(headings or map(str, count(1)), row, strict=False)) if row != headings else {}
+        for heading, cell in cells.items():
+            value, noted = str(cell).strip().lower(), values[heading.strip()]
+            if value and (len(noted) <= MOST_LABELS or value == "benign"):
+                noted.add(value)
 
 
 def _if_unlabelled(path: Path) -> str:
@@ -180,9 +221,8 @@ def _head(file: IO[bytes]) -> bytes:
     return cast(io.BufferedReader, file).peek(4)[:4]
 
 
-def _list_records(path: Path, skip: Callable[[int, UserError], None]) -> _Records:
+def _list_records(path: Path, lines: Iterator[str], skip: Callable[[int, UserError], None]) -> _Records:
     """Reads a file that needs no labels: a table with a column of URLs, or a list in a policy's dialects."""
-    lines = text_lines(path)
     head = list(islice(lines, _MAX_LINES_ABOVE_HEADER + 1))
     for number, line in enumerate(head, 1):
         if line.lstrip().startswith("{"):
@@ -222,7 +262,7 @@ def _header(line: str) -> tuple[str, list[int], list[str]] | None:
 
 def _records(path: Path, lines: Iterator[str], label_column: str) -> _Records:
     """Passes over titles, up to the first line that shows what the file is."""
-    titles, headings = 0, list[str]()
+    titles, passed = 0, list[str]()
     for number, line in enumerate(lines, 1):
         if line.lstrip().startswith("{"):
             if titles:
@@ -239,22 +279,22 @@ def _records(path: Path, lines: Iterator[str], label_column: str) -> _Records:
                 if titles:
                     break  # the line above is a header that we don't know, or a row with a mistake
                 return _table_records(path, chain([line], lines), number, separator, unheaded, cells, False)
-        if header := _header(line):
-            headings = header[2]
+        passed.append(line)
         titles += bool(line.strip(_SEPARATORS + ' \r\n"')) and not is_comment
         if titles > _MAX_LINES_ABOVE_HEADER:
             break
     if titles:
         problem = f"{path}: found no header that names the columns `url` and `label`"
-        raise UserError(f"{problem}\n{_advice_on_columns(path, headings)}")
+        raise UserError(f"{problem}\n{_advice_on_columns(path, passed)}")
     return iter(())
 
 
-def _advice_on_columns(path: Path, headings: Sequence[str]) -> str:
-    likely = [name.strip() for name in headings if _MAY_HOLD_LABELS.search(name)]
-    likely = likely or [name for name in headings[1:][-1:] if _plain(name) not in _HEADINGS["url"]]
-    lines = [f"If the labels are under {name!r}, add: --label-column {quote(name)}" for name in likely[-3:]]
-    return "\n".join([_if_unlabelled(path), *lines])
+def _advice_on_columns(path: Path, lines: list[str]) -> str:
+    values = defaultdict[str, set[str]](set)
+    list(_noting_values(lines, values))
+    likely = [name for name in label_columns(values) if not name.isdigit()][-3:]
+    advice = [f"If the labels are under {name!r}, add: --label-column {quote(name)}" for name in likely]
+    return "\n".join([*advice, _if_unlabelled(path)])
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -357,7 +397,7 @@ def _json_records(path: Path, lines: Iterator[str], first: int, label_column: st
         if columns[0] < 0 or not isinstance(item, dict):
             raise UserError(f'{path}:{number}: expected an object with "url" and "label"')
         if columns[1] < 0 and label_column is not None:
-            raise UserError(f'{path}:{number}: the object has no "label"\n{_advice_on_columns(path, keys)}')
+            raise UserError(f'{path}:{number}: the object has no "label"\n{_advice_on_columns(path, [line])}')
         values = [*item.values(), None]
         if not isinstance(values[columns[0]], str):
             raise UserError(f'{path}:{number}: "url" must be a string')

@@ -19,12 +19,20 @@ SKIP = "skip"
 _CATEGORY_NAME = re.compile(r"(?!any$)[^\W\d_][\w -]{0,63}")
 #: Other people's data sets say these for "benign". As a category, they would have good sites blocked.
 _BENIGN = re.compile(
-    r"good|safe|clean|legit(imate)?|normal|allow(ed)?|ok|ham|harmless"
+    r"benign|good|safe|clean|legit(imate)?|normal|allow(ed)?|ok|ham|harmless"
     r"|no[nt]?[ _-]?(phish(ing)?|malicious|malware|adult|porn|gambling|spam)"
 )
 _HARMFUL = ("bad", "malicious", "harmful", "unsafe", "phish")
 _NO_ANSWER = ("", "unknown", "none", "null", "nan", "inf", "na", "n/a", SKIP)
 _YES_OR_NO = ("yes", "no", "y", "n", "true", "false", "positive", "negative")
+_CODES = {*_YES_OR_NO, "-1", "0", "1", "-1.0", "0.0", "1.0"}
+_HEADING_OF_CODES = re.compile(
+    r"(label|class|type|status|result|verdict|target|phish|malic|malware|spam|bad|benign|legit|safe|^y$)"
+    r"(?!.*(id|url)$)",
+    re.I,
+)
+#: A column with more values than this holds something other than labels.
+MOST_LABELS = 12
 
 
 @dataclass(frozen=True)
@@ -76,6 +84,34 @@ def _meant(label: str, labels: Collection[str]) -> str | None:
     # A slip changes a word's length by one at most: `gamblng` is one, and `gaming` is not.
     close = get_close_matches(label, [each for each in labels if abs(len(each) - len(label)) <= 1], 1, 0.8)
     return close[0] if close else "benign" if _BENIGN.fullmatch(label) else None
+
+
+def label_columns(columns: Mapping[str, set[str]]) -> list[str]:
+    """Returns the headings whose values look like labels: words if there are any, and else 0, 1 and the like.
+
+    `ok` and `normal` show nothing alone, since a server's status or a priority may be called so.
+    """
+    worded = [
+        heading
+        for heading, values in columns.items()
+        if ("benign" in values or len(values) <= MOST_LABELS)
+        and any(_is_harmful(value) or _BENIGN.fullmatch(value) for value in values - {"ok", "normal"})
+    ]
+    return worded or [
+        heading
+        for heading, values in columns.items()
+        if values and values <= _CODES and _HEADING_OF_CODES.search(heading)
+    ]
+
+
+def contradicts(values: set[str], label: str) -> bool:
+    """Tells whether a column of labels says that some rows are good where `label` is bad, or the reverse."""
+    is_opposite = _is_harmful if label == "benign" else _BENIGN.fullmatch
+    return any(map(is_opposite, values)) or len(values & _CODES) > 1
+
+
+def _is_harmful(label: str) -> bool:
+    return label in _HARMFUL or label in STANDARD_CATEGORIES
 
 
 def advice_on(refused: Collection[str], accepted: Collection[str]) -> str:
