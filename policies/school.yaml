@@ -106,6 +106,9 @@ groups:
     default: block              # nothing but this group's whitelist,
     inherit: false              # since the one above would open learning sites and video calls
     whitelist: &exam-sites [exams.example, school.example, {file: essentials-devices.txt}]
+    # This closes Google's and Microsoft's sign-in too. If managed devices need it, add these to the line above:
+    #   accounts.google.com, accounts.gstatic.com, ssl.gstatic.com, www.gstatic.com (and your country's, such as accounts.google.de)
+    #   login.microsoftonline.com, login.live.com, aadcdn.msauth.net, aadcdn.msftauth.net
 
   - name: staff
     # `group:` is a directory group that the proxy passes. Users go in as "user:NAME", or {file: lists/staff.txt}.
