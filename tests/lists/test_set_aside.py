@@ -14,7 +14,9 @@ SUFFIXES = ["org.uk", "com.br", "kent.sch.uk", "net", "xn--p1ai", "xn--55qx5d.cn
 EVERYDAY = """
     github.com www.dropbox.com login.microsoftonline.com docs.google.com en.m.wikipedia.org outlook.office.com
     drive.usercontent.google.com raw.githubusercontent.com githubusercontent.com storage.googleapis.com
-    www.gov.uk sharepoint.com weebly.com bit.ly
+    www.gov.uk sharepoint.com weebly.com bit.ly www.tumblr.com aka.ms lnkd.in res.cdn.office.net kahoot.it
+    eur01.safelinks.protection.outlook.com nam12.safelinks.protection.outlook.com padlet.com scratch.mit.edu
+    takeout.google.com swcdn.apple.com pan.baidu.com app.slack.com app.box.com www.notion.so
 """.split()  # noqa: SIM905
 ENDPOINTS = """
     www.google.co.uk/url google.de/url?q=https
@@ -22,6 +24,11 @@ ENDPOINTS = """
     drive.google.com/uc?export=download drive.google.com/open?id= drive.google.com/u/0/uc github.com:443
     docs.google.com/forms/d/e sites.google.com/view onedrive.live.com/download github.com/login
     login.microsoftonline.com/common/oauth2/v2.0/authorize firebasestorage.googleapis.com/v0/b
+    go.microsoft.com/fwlink/ www.microsoft.com/en-us/ support.apple.com/de-de zoom.us/j/ us02web.zoom.us/j/
+    zoom.us/join discord.com/invite/ discord.com/channels/ discord.com/app www.google.com/recaptcha/api.js
+    en.wikipedia.org/w/index.php github.com/user-attachments/files/ github.com/user-attachments/assets/
+    www.dropbox.com/home wetransfer.com/downloads/ www.canva.com/design/ t.me/joinchat/ goo.gl/maps
+    x.com/intent/tweet archive.org/details/ www.paypal.com/cgi-bin/webscr yandex.ru/clck/jsredir
 """.split()  # noqa: SIM905
 NARROW = """
     pages.dev ddns.net login.duckdns.org lure.co.uk city.kobe.jp a.kent.sch.uk google.com.lure.example
@@ -29,6 +36,10 @@ NARROW = """
     lure.blob.core.windows.net github.com/lure github.com:8443 bit.ly/3xYz storage.googleapis.com/lure
     docs.google.com/forms/d/e/1Ab sites.google.com/view/login drive.google.com/uc?export=download&id=1Ab
     raw.githubusercontent.com/lure/x/main/a.exe login.lure.example lure.example/url
+    signin.weebly.com secure.weebly.com login.wordpress.com mail.tumblr.com login.sharepoint.com login.wix.com
+    bit.ly/login tinyurl.com/download aka.ms/signin t.me/support www.mediafire.com/?abc123 lure.zoom.us
+    go.microsoft.com/fwlink/?linkid=7 zoom.us/j/123 discord.com/invite/login www.canva.com/design/DAx1
+    github.com/user-attachments/files/12/a.zip s3.amazonaws.com/downloads padlet.com/lure
 """.split()  # noqa: SIM905
 
 
@@ -81,6 +92,29 @@ def test_slips_are_found_in_every_format(feed_of, text):
     asked = feed_of([text])
     urls = ["school.org.uk", "www.google.com/url?q=https://b.example/", "a.example"]
     assert (blocked(asked, urls), len(asked.policy.feeds[0].set_aside)) == (["a.example"], 2)
+
+
+@pytest.mark.parametrize(
+    ("rule", "url", "holds"),
+    [
+        ("google.com/ur", "www.google.com/url?q=https://b.example/", False),
+        ("google.com/url?q", "www.google.com/url?q=https://b.example/", False),
+        ("google.com/url?q=ht", "www.google.com/url?q=https://b.example/", False),
+        ("youtube.com/wa*", "www.youtube.com/watch?v=Ab1", False),
+        ("youtube.com/w", "www.youtube.com/watch?v=Ab1", False),
+        ("docs.google.com/f", "docs.google.com/forms/d/e/1Ab/viewform", False),
+        ("www.microsoft.com/en-", "www.microsoft.com/en-gb/", False),
+        ("t.me/join", "t.me/joinchat/Ab1", False),
+        ("google.com/ur^", "google.com/ur", True),
+        ("docs.google.com/forms/d/e/1A", "docs.google.com/forms/d/e/1Ab/viewform", True),
+        ("github.com/lure", "github.com/lure2", True),
+        ("bit.ly/log", "bit.ly/login", True),
+        ("mediafire.com/?abc123", "www.mediafire.com/?abc123", True),
+    ],
+)
+def test_a_prefix_closes_no_general_endpoint(feed_of, rule, url, holds):
+    asked = feed_of([f"||{rule}", "||a.example^"])
+    assert (asked.verdict(url) == "BLOCK", not asked.policy.feeds[0].set_aside) == (holds, holds)
 
 
 def test_every_icann_rule_is_read_as_the_library_reads_it():

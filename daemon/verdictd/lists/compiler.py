@@ -31,6 +31,7 @@ from verdictd.lists.table import (
     EXCEPTION,
     FLAG_BITS,
     MAX_POSITION,
+    THEN_ANYTHING,
     WWW,
     ListTable,
     bloom_places,
@@ -228,7 +229,8 @@ class _Compiler:
                 self.cancels.add(cancelled)
             for entry, flags in rules:
                 builder.add(entry, position, flags)
-                if not flags & EXCEPTION and (width := width_of(entry)):
+                is_prefix = flags & ENDING == THEN_ANYTHING
+                if not flags & EXCEPTION and (width := width_of(entry, is_prefix=is_prefix)):
                     part.wide.append(WideEntry(number, str(entry), width))
 
     def _skip(self, number: int, line: str, cause: str) -> None:

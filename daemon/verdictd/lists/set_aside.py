@@ -4,6 +4,7 @@ The compiler only notes them, so one table serves every use of a list. Each use 
 """
 
 import re
+import tomllib
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -18,6 +19,7 @@ from publicsuffixlist import PSLFILE
 from verdictd.lists.entries import Entry
 from verdictd.lists.table import host_key
 from verdictd.model.artefact import SHIPPED, load_model
+from verdictd.model.parts import INNER
 from verdictd.urls.canonical import parse_url, site_of
 
 Width = Literal["suffix", "everyday"]
@@ -57,54 +59,24 @@ def names_top_level(rule: str) -> bool:
     return "." not in rule and ":" not in rule
 
 
-def _any_of(words: str) -> str:
-    return f"(?:{'|'.join(words.split())})"
+_SERVICES = Path(__file__).with_name("services.toml")
+_WORDS: dict[str, list[str]] = {
+    name: text.split() for name, text in tomllib.loads(_SERVICES.read_text("utf-8")).items()
+}
 
 
-#: A site's own hosts are named with these labels. Any other sub-domain may be a tenant's.
-_OWN_LABEL = _any_of(
-    r"""
-    www[0-9]? m mobile web app apps api apis home my portal go l lm out away t link links search
-    account accounts myaccount login logon signin sign-in auth oauth sso id appleid idmsa passport secure
-    admin console docs doc drive sites forms sheets slides script storage files file download downloads dl
-    raw gist codeload objects usercontent content cdn static assets media images img i lh[0-9] photos upload
-    onedrive sway paper share public mail webmail email outlook office teams meet chat calendar groups
-    classroom scholar books translate maps play store news music video player open support help learn
-    developers? blog wiki code community marketplace hub update updates commons aws azure fonts ajax cdnjs
-    old connect identity authenticate signup myapps mysignins dashboard business checkout pay wallet itunes
-    workspace keep contacts gemini copilot word excel powerpoint onenote acrobat express finance us[0-9]+web
-    en simple de fr es it nl pl pt ru ja zh ar sv uk us
-    """
-)
+def _any_of(name: str) -> str:
+    return f"(?:{'|'.join(map(re.escape, _WORDS[name]))})"
+
+
+_OWN_LABEL = f"(?:{'|'.join(_WORDS['own_labels'])})"
 _OWN_LABELS = re.compile(rf"(?:{_OWN_LABEL}\.)*")
-#: Everyday services also keep documents and sign-ins on these hosts, which the rule above misses.
-_OTHER_HOSTS = """
-    raw.githubusercontent.com gist.githubusercontent.com objects.githubusercontent.com
-    release-assets.githubusercontent.com user-images.githubusercontent.com
-    www.googleapis.com storage.googleapis.com firebasestorage.googleapis.com fonts.googleapis.com
-    storage.cloud.google.com colab.research.google.com s3.amazonaws.com dl.dropboxusercontent.com 1drv.ms
-    safelinks.protection.outlook.com officeapps.live.com aadcdn.msauth.net
-    aadcdn.msftauth.net m365.cloud.microsoft media.discordapp.net
-    """.split()  # noqa: SIM905
-
-#: A general endpoint's path has only these steps, none of which names a tenant, a document or a file.
-_GENERAL_STEP = _any_of(
-    r"""
-    url amp(?:/s)? aclk pagead imgres translate search maps ck(?:/a)? l\.php away\.php redir redirect
-    redirector link linkfilter slink safety/go out results watch embed shorts playlist
-    uc open download downloads dl file files folders drive viewer viewerng u/[0-9] d(?:/e)? document forms
-    spreadsheets presentation drawings macros(?:/s)? scl(?:/f[io])? sh attachments raw v0/b wiki
-    pages responsepage\.aspx (?:download|redir|view)\.aspx mail owa
-    login(?:\.php|\.srf)? logout signin sign-in sign_in signup servicelogin accountchooser identifier
-    accounts? auth authorize oauth2? oauth20_authorize\.srf o common organizations consumers v[0-9](?:\.0)?
-    saml2? sso token dialog ap
-    """
+_NAMING_HOSTS = {path.partition("/")[0] for path in _WORDS["named_paths"]}
+_GENERAL_STEP = rf"{_any_of('steps')}|{_any_of('languages')}(?:[-_][a-z]{{0,2}})?"
+_GENERAL_PATH = re.compile(rf"(?:/(?:{_GENERAL_STEP}))*(?:/{_any_of('last_steps')})?")
+_GENERAL_PARAMETER = re.compile(
+    rf"{_any_of('settings')}=.*|{_any_of('parameters')}=|[^=]*=https?:?/*(?:www\.)?", re.I
 )
-#: Whatever follows one of these steps is a name that somebody chose.
-_LAST_STEP = _any_of("view site s a r e p c user channel in web")
-_GENERAL_PATH = re.compile(rf"(?:/{_GENERAL_STEP})*(?:/{_LAST_STEP})?")
-_GENERAL_NAME = _any_of("export confirm usp authuser hl gl sa source rct esrc dl raw download response_type")
-_GENERAL_PARAMETER = re.compile(rf"{_GENERAL_NAME}=.*|[^=]*=(?:https?:?/*)?")
 
 #: These top-level domains are reserved, so the Public Suffix List lacks them.
 _RESERVED = ("example", "invalid", "test")
@@ -122,13 +94,18 @@ class _Knowledge:
         self.exceptions = {name for sign, name in rules if sign == "!"}
         names = {name if name.isascii() else parse_url(name).host for sign, name in rules if sign != "!"}
         self.suffixes = {*_RESERVED, *names, *(name.rpartition(".")[2] for name in names)}
-        self.hosts = {host.split(".", n)[n] for host in _OTHER_HOSTS for n in range(host.count("."))}
+        self.hosts = {
+            host.split(".", n)[n]
+            for host in (*_WORDS["hosts"], *_NAMING_HOSTS)
+            for n in range(host.count("."))
+        }
         known = [*_everyday_sites(), *(host_key(name.encode()) for name in self.suffixes | self.hosts)]
         self.filter = np.zeros(_FILTER_SIZE, bool)
         self.filter[np.array(known, np.uint64) % _FILTER_SIZE] = True
         wildcards = "|".join(map(re.escape, self.wildcards))
+        closed = _any_of("without_tenants")
         self.sub_domains: Any = re2.compile(
-            rf"(?m)^(?:{_OWN_LABEL}\..+\..+|[^.\n]+\.(?:{wildcards}))$".encode()
+            rf"(?m)^(?:{_OWN_LABEL}\..+\..+|[^.\n]+\.(?:{wildcards})|.+\.{closed})$".encode()
         )
 
     def is_suffix(self, host: str) -> bool:
@@ -143,13 +120,26 @@ _knowledge = cache(_Knowledge)
 @cache
 def _everyday_sites() -> frozenset[int]:
     """They are always the shipped model's, so that a change of model opens and closes nothing."""
-    return frozenset(load_model(SHIPPED).everyday_sites)
+    further = (host_key(site.encode()) for site in _WORDS["sites"])
+    return frozenset((*load_model(SHIPPED).everyday_sites, *further))
+
+
+@cache
+def _sites_with_tenants() -> frozenset[str]:
+    suffixes = (name for name, row in load_model(SHIPPED).suffixes.items() if row != INNER)
+    return frozenset((*suffixes, *_WORDS["with_tenants"]))
 
 
 @cache
 def rules_digest() -> str:
     """Returns a digest of all that decides which entries are noted, for the name of a compiled table."""
-    rules = [_OWN_LABEL, _OTHER_HOSTS, _GENERAL_PATH.pattern, _GENERAL_PARAMETER.pattern, _RESERVED]
+    rules = [
+        _WORDS,
+        _GENERAL_PATH.pattern,
+        _GENERAL_PARAMETER.pattern,
+        _RESERVED,
+        sorted(_sites_with_tenants()),
+    ]
     return xxhash.xxh32_hexdigest(
         ascii([rules, sorted(_everyday_sites())]).encode() + Path(PSLFILE).read_bytes()
     )
@@ -164,24 +154,51 @@ def is_everyday(host: str) -> bool:
     site, everyday = host, _everyday_sites()
     while "." in site and host_key(site.encode()) not in everyday:
         site = site.partition(".")[2]
-    is_own = (
-        "." in site and _OWN_LABELS.fullmatch(host.removesuffix(site)) and site_of(parse_url(host)) == site
-    )
-    return bool(is_own) or host in _knowledge().hosts
+    labels = host.removesuffix(site)
+    if site in _sites_with_tenants():
+        is_own = labels in ("", "www.")
+    else:
+        is_own = site in _WORDS["without_tenants"] or bool(_OWN_LABELS.fullmatch(labels))
+    return ("." in site and is_own and site_of(parse_url(host)) == site) or host in _knowledge().hosts
 
 
-def width_of(entry: Entry) -> Width | None:
-    """Returns None for an ordinary entry."""
+def width_of(entry: Entry, *, is_prefix: bool = False) -> Width | None:
+    """Returns None for an ordinary entry. A prefix also covers whatever continues its last step."""
     host = entry.host
     if _knowledge().is_suffix(host) and entry == Entry(host):
         return "suffix"
     is_too_wide = (
         (is_everyday(host) or (entry.www and is_everyday(f"www.{host}")))
         and entry.port in (None, 80, 443)
-        and _GENERAL_PATH.fullmatch("".join(f"/{segment}" for segment in entry.segments))
-        and all(map(_GENERAL_PARAMETER.fullmatch, entry.parameters))
+        and any(map(_is_general, [entry, *(_continued(entry) if is_prefix else ())]))
     )
     return "everyday" if is_too_wide else None
+
+
+def _is_general(entry: Entry) -> bool:
+    path = "".join(f"/{segment}" for segment in entry.segments)
+    if entry.host in _NAMING_HOSTS:
+        is_general = any(f"{known}/".startswith(f"{entry.host}{path}/") for known in _WORDS["named_paths"])
+    else:
+        is_general = bool(_GENERAL_PATH.fullmatch(path))
+    return is_general and all(map(_GENERAL_PARAMETER.fullmatch, entry.parameters))
+
+
+def _continued(entry: Entry) -> list[Entry]:
+    """Returns the entry with each known word that its last step is the start of."""
+    if entry.parameters:
+        *before, last = entry.parameters
+        words = [f"{name}=" for name in (*_WORDS["settings"], *_WORDS["parameters"])]
+        words += [f"{last.partition('=')[0]}={scheme}://www." for scheme in ("http", "https") if "=" in last]
+        return [entry._replace(parameters=(*before, word)) for word in words if word.startswith(last)]
+    *before, last = entry.segments
+    return [entry._replace(segments=(*before, word)) for word in _known_steps() if word.startswith(last)]
+
+
+@cache
+def _known_steps() -> set[str]:
+    kinds = "steps", "last_steps", "languages", "named_paths"
+    return {step for kind in kinds for path in _WORDS[kind] for step in path.split("/")}
 
 
 def wide_among(
