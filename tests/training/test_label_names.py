@@ -98,7 +98,7 @@ def test_a_ranking_is_a_list(path):
 
 
 def test_no_entry_of_a_list_is_taken_for_a_title(path):
-    path.write_text("a.example\nwebsite\n7,b.example\nc.example\n")
+    path.write_text("a.example\nuri\n7,b.example\nc.example\n")
     skipped = []
     assert [row.text for row in read_labelled(path, skipped.append, label_of_all="adult")] == [
         "a.example",
