@@ -29,6 +29,7 @@ ENDPOINTS = """
     en.wikipedia.org/w/index.php github.com/user-attachments/files/ github.com/user-attachments/assets/
     www.dropbox.com/home wetransfer.com/downloads/ www.canva.com/design/ t.me/joinchat/ goo.gl/maps
     x.com/intent/tweet archive.org/details/ www.paypal.com/cgi-bin/webscr yandex.ru/clck/jsredir
+    www.google.com.au/url facebook.com/v18.0/dialog/oauth s3.eu-west-2.amazonaws.com zoom.us/rec/share/
 """.split()  # noqa: SIM905
 NARROW = """
     pages.dev ddns.net login.duckdns.org lure.co.uk city.kobe.jp a.kent.sch.uk google.com.lure.example
@@ -40,6 +41,7 @@ NARROW = """
     bit.ly/login tinyurl.com/download aka.ms/signin t.me/support www.mediafire.com/?abc123 lure.zoom.us
     go.microsoft.com/fwlink/?linkid=7 zoom.us/j/123 discord.com/invite/login www.canva.com/design/DAx1
     github.com/user-attachments/files/12/a.zip s3.amazonaws.com/downloads padlet.com/lure
+    lure.s3.eu-west-2.amazonaws.com
 """.split()  # noqa: SIM905
 
 

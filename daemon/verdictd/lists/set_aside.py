@@ -72,7 +72,7 @@ def _any_of(name: str) -> str:
 _OWN_LABEL = f"(?:{'|'.join(_WORDS['own_labels'])})"
 _OWN_LABELS = re.compile(rf"(?:{_OWN_LABEL}\.)*")
 _NAMING_HOSTS = {path.partition("/")[0] for path in _WORDS["named_paths"]}
-_GENERAL_STEP = rf"{_any_of('steps')}|{_any_of('languages')}(?:[-_][a-z]{{0,2}})?"
+_GENERAL_STEP = rf"{_any_of('steps')}|{_any_of('languages')}(?:[-_][a-z]{{0,2}})?|v[0-9]+\.0"
 _GENERAL_PATH = re.compile(rf"(?:/(?:{_GENERAL_STEP}))*(?:/{_any_of('last_steps')})?")
 _GENERAL_PARAMETER = re.compile(
     rf"{_any_of('settings')}=.*|{_any_of('parameters')}=|[^=]*=https?:?/*(?:www\.)?", re.I
