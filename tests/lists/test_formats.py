@@ -424,5 +424,6 @@ def test_a_table_whose_urls_are_escaped_for_html(policy_of):
 def test_a_blacklisted_folder_of_good_sites_is_named(policy_of):
     files = {"ut1/adult/domains": "a.example", "ut1/liste_blanche/domains": "b.example"}
     check(policy_of("blacklist: [{file: ut1}]", files), "a.example b.example", "", ["`liste_blanche`"])
+    check(policy_of("feeds: [{source: ut1, category: adult}]"), "b.example", "", ["`liste_blanche`"])
     check(policy_of("whitelist: [{file: ut1}]"), "", "b.example")
     check(policy_of("feeds: [{source: ut1, categories: {adult: adult}}]"), "a.example", "b.example")

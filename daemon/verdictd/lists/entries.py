@@ -75,7 +75,8 @@ def parse_entry(text: str, *, is_literal: bool = False) -> Entry:
         raise UserError(f"{text!r} looks like an e-mail address; give the host alone")
     route = rest.partition("#")[2]
     loses_page = route.strip("/!") and not url.path and not parameters_of(url.query)
-    if route.startswith(("/", "!", "F!")) and (loses_page or not is_literal):  # Mega's folders have `#F!`
+    starts = ("/", "!", "F!") if is_literal else ("/", "!")  # Mega's folders have `#F!`
+    if route.startswith(starts) and (loses_page or not is_literal):
         raise UserError(f"{text!r}: a browser never sends what follows `#`")
     www = url.host.startswith("www.") and url.host.count(".") > 1
     port = url.port if _EXPLICIT_PORT.match(rest) else None

@@ -21,7 +21,7 @@ from verdictd.policy.document import Document, Location, read_document, validate
 from verdictd.policy.feeds import VARIABLE, Feed
 from verdictd.policy.groups import EVERYONE, ClientIndex, Group, Groups, Layer, Schedule
 from verdictd.policy.inputs import Inputs
-from verdictd.policy.list_loader import ListLoader, skipped_lines, tie_warnings
+from verdictd.policy.list_loader import ListLoader, good_folders, skipped_lines, tie_warnings
 from verdictd.policy.own_lists import OwnLists
 from verdictd.policy.requests import Client, Request, require_client
 from verdictd.policy.rules import Expectation, Policy
@@ -179,6 +179,8 @@ class _Loader:
             if hint := suggestion(category, {*STANDARD_CATEGORIES}, likeness=0.87):
                 origin = self._document.origin(("feeds", number))
                 self._warnings.append(f"{origin}: `{category}` becomes a category of its own{hint}")
+        if feed.compiled and not feed.folders:
+            self._warnings += good_folders(name, feed.compiled)
         for folder in feed.missing_folders:
             origin = self._document.origin(("feeds", number, "categories", folder))
             self._warnings.append(f"{origin}: the feed `{name}` has no folder `{folder}`")
