@@ -14,10 +14,10 @@ from verdictd.training.dataset import MODEL_LABELLED, Dataset
 _SLOT = re.compile(r"<(\w+)>")
 #: The label of each list's hosts, and their number for each real row. More would swamp the real ones.
 _MADE_UP = {
-    "sensitive_site": ("benign", 0.0077),
+    "sensitive_site": ("benign", 0.0082),
     "learner_site": ("benign", 0.004),
-    "adult_site": ("adult", 0.002),
-    "gambling_site": ("gambling", 0.002),
+    "adult_site": ("adult", 0.003),
+    "gambling_site": ("gambling", 0.0027),
 }
 _ROWS_FOR_REAL_SITES = 100_000
 
