@@ -14,7 +14,9 @@ def _row(work, ours, peer):
 def compiling(workload):
     table = workload.folder / "table"
     workload.large_list.with_suffix(".db").unlink(missing_ok=True)
-    ours = command_seconds([sys.executable, "-m", "verdictd.lists.compiler", workload.large_list, table])
+    ours = command_seconds(
+        [sys.executable, "-m", "verdictd.lists.compiler", workload.large_list, table, "[]"]
+    )
     yield _row("Compiling 5 M entries", ours, timed(workload.compile_for_squidguard))
     sizes = [path.stat().st_size / 5e6 for path in (table, workload.large_list.with_suffix(".db"))]
     yield Row("Bytes an entry", f"{sizes[0]:.1f}", f"squidGuard {sizes[1]:.1f}", sizes[1] / sizes[0])
