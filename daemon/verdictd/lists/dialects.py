@@ -286,11 +286,7 @@ class FilterList(Dialect):
 def _is_host(entry: Entry) -> bool:
     """`ads.js` is a file's name, since `js` is no top-level domain. An address ends in no word."""
     ending = entry.host.rpartition(".")[2]
-    is_known = (
-        not re.fullmatch("[a-z][a-z0-9]*", ending)
-        or ending in ("example", "invalid", "test")
-        or is_top_level(ending)
-    )
+    is_known = not re.fullmatch("[a-z][a-z0-9]*", ending) or is_top_level(ending)
     return is_known and not entry.segments and not entry.parameters
 
 

@@ -23,6 +23,10 @@ _EXPLICIT_PORT = re.compile(r"[^/\\?#]*:\d+(?:[/\\?#]|$)")
 _FULL_ADDRESS = re.compile(r"(?:[^/@]*@)?(?:\[|\d+\.\d+\.\d+\.\d+|0x[0-9a-f]{7}|\d{8})", re.I)
 
 
+def names_top_level(rule: str) -> bool:
+    return "." not in rule and ":" not in rule
+
+
 class Entry(NamedTuple):
     #: This is a name without its `www.`, an address as in a URL, or a range as `range_name` writes it.
     host: str
@@ -35,7 +39,7 @@ class Entry(NamedTuple):
 
     @property
     def is_one_label(self) -> bool:
-        return "." not in self.host and ":" not in self.host
+        return names_top_level(self.host)
 
     @property
     def prefix_length(self) -> int | None:

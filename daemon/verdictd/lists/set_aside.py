@@ -16,10 +16,11 @@ import xxhash
 from numpy.typing import NDArray
 from publicsuffixlist import PSLFILE
 
-from verdictd.lists.entries import Entry
+from verdictd.lists.entries import Entry, names_top_level
 from verdictd.lists.table import host_key
 from verdictd.model.artefact import SHIPPED, load_model
 from verdictd.model.parts import INNER
+from verdictd.model.scorer import Model
 from verdictd.urls.canonical import parse_url, site_of
 
 Width = Literal["suffix", "everyday"]
@@ -53,10 +54,6 @@ class SetAside(NamedTuple):
 def set_aside_notes(name: str, entries: list[SetAside], most: int = 20) -> list[str]:
     others = len(entries) - most
     return [*map(str, entries[:most]), *[f"{name}: {others:,} more entries set aside"] * (others > 0)]
-
-
-def names_top_level(rule: str) -> bool:
-    return "." not in rule and ":" not in rule
 
 
 _SERVICES = Path(__file__).with_name("services.toml")
@@ -118,15 +115,20 @@ _knowledge = cache(_Knowledge)
 
 
 @cache
+def _shipped_model() -> Model:
+    """Its sites and suffixes count whichever model serves, so a change of model opens and closes nothing."""
+    return load_model(SHIPPED)
+
+
+@cache
 def _everyday_sites() -> frozenset[int]:
-    """They are always the shipped model's, so that a change of model opens and closes nothing."""
     further = (host_key(site.encode()) for site in _WORDS["sites"])
-    return frozenset((*load_model(SHIPPED).everyday_sites, *further))
+    return frozenset((*_shipped_model().everyday_sites, *further))
 
 
 @cache
 def _sites_with_tenants() -> frozenset[str]:
-    suffixes = (name for name, row in load_model(SHIPPED).suffixes.items() if row != INNER)
+    suffixes = (name for name, row in _shipped_model().suffixes.items() if row != INNER)
     return frozenset((*suffixes, *_WORDS["with_tenants"]))
 
 

@@ -9,8 +9,8 @@ from urllib.parse import unquote
 import re2
 
 from verdictd.lists.compiled import CompiledList
-from verdictd.lists.entries import Entry
-from verdictd.lists.set_aside import SetAside, names_top_level
+from verdictd.lists.entries import Entry, names_top_level
+from verdictd.lists.set_aside import SetAside
 from verdictd.lists.table import AT, BELOW, EXCEPTION, IMPORTANT, WWW, ListTable, Lookup, Match, Specificity
 from verdictd.policy.profile import Profile
 from verdictd.policy.requests import Ruling
