@@ -16,7 +16,6 @@ from verdictd.engine.deciding import Snapshot
 from verdictd.model.artefact import SHIPPED, load_model
 from verdictd.model.network import keys_of
 from verdictd.policy.loader import load_policy
-from verdictd.training.dataset import MODEL_LABELLED
 from verdictd.training.fit import fit
 from verdictd.training.inputs import dataset_of_file
 from verdictd.training.judging import judge
@@ -114,8 +113,7 @@ def print_left_out(train, validation, held_out):
     def is_left_out(data):
         return np.array([bool(LEFT_OUT.search(name)) for name in data.sources])
 
-    labelled = np.array([source == MODEL_LABELLED for source in train.sources])
-    tenth = labelled & (keys_of(train.sites) % 10 == 0)
+    tenth = train.is_model_labelled & (keys_of(train.sites) % 10 == 0)
     model = fit(train.take(~is_left_out(train) & ~tenth), validation.take(~is_left_out(validation)))
     shared = set(held_out.take(~is_left_out(held_out)).sites)
     unseen = held_out.take(is_left_out(held_out) & np.array([site not in shared for site in held_out.sites]))

@@ -103,7 +103,7 @@ _BITS = {"x": 0xFF, "s": 0xE0, "_": 0x80}
 
 
 class GramKinds(NamedTuple):
-    """GramEach kind of n-gram has a mask that cuts it out, and a multiplier that hashes it."""
+    """Each kind of n-gram has a mask that cuts it out, and a multiplier that hashes it."""
 
     masks: NDArray[np.uint64]
     multipliers: NDArray[np.uint64]

@@ -88,7 +88,7 @@ class Trainer:
 
     def _fresh(self, table_rows: int, units: int) -> Trainable:
         return Trainable.fresh(
-            table_rows, units, len(self._suffixes.names), len(self._costs) - 1, self._random
+            table_rows, units, self._suffixes.row_count, len(self._costs) - 1, self._random
         )
 
     def _draw_pass(self) -> Rows:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from verdictd.model.network import LAST_KEY, Weights, keys_of, log_odds, site_terms
 from verdictd.model.parts import Parts
-from verdictd.training.dataset import MODEL_LABELLED, Dataset
+from verdictd.training.dataset import Dataset
 from verdictd.training.fitting.mixing import ADULT, BENIGN, merely_popular
 from verdictd.training.fitting.scaling import with_benign
 
@@ -52,14 +52,14 @@ def _evidence(
     data: Dataset, beliefs: NDArray[np.float64], belief: NDArray[np.float64], operators: bool
 ) -> NDArray[np.float64]:
     """Returns the weight of each row's label, or NaN where it earns no term."""
-    good, ranked = data.labels == BENIGN, data.ranks > 0
+    good, ranked, doubted = data.labels == BENIGN, data.ranks > 0, merely_popular(data)
     # Popularity lists hold casinos and pornography too. Below the top, believe the name.
-    suspect = merely_popular(data) & (beliefs[:, ADULT:].max(1) > np.log(0.9))
+    suspect = doubted & (beliefs[:, ADULT:].max(1) > np.log(0.9))
     cases = {
         _FAMOUS: ranked & (data.ranks <= _FAMOUS_UP_TO),
         np.nan: suspect,
-        _RANKED: ranked | np.array([source == MODEL_LABELLED for source in data.sources], bool),
-        _PLAIN: good & (belief < np.log(0.2)) & ~merely_popular(data) & (not operators),
+        _RANKED: ranked | data.is_model_labelled,
+        _PLAIN: good & (belief < np.log(0.2)) & ~doubted & (not operators),
     }
     otherwise = np.where(operators & (belief < np.log(np.where(good, 0.9, 0.9999))), _OPERATORS, np.nan)
     return np.select(list(cases.values()), list(cases), otherwise)

@@ -23,8 +23,7 @@ class Suffixes(NamedTuple):
     unlisted: list[int]
     #: Those that are made for ordinary web sites, unlike dynamic DNS or object storage.
     builders: list[int]
-    #: By row, the suffix that has the most sites there.
-    names: list[str]
+    row_count: int
 
 
 def choose_suffixes(train: Dataset) -> Suffixes:
@@ -60,10 +59,8 @@ def choose_suffixes(train: Dataset) -> Suffixes:
     def own_rows(some: Iterable[str]) -> list[int]:
         return sorted({row_of[groups[name]] for name in some if groups.get(name) in row_of})
 
-    commonest = {rows[name]: name for name in sorted(names, key=sites.__getitem__)}
-    by_row = ["", *(commonest[row] for row in row_of.values())]
     builders = own_rows(written()["builders"])
-    return Suffixes(_with_inner(rows), own_rows(hosting), own_rows(unlisted), builders, by_row)
+    return Suffixes(_with_inner(rows), own_rows(hosting), own_rows(unlisted), builders, 1 + len(row_of))
 
 
 def _rules(text: str) -> list[str]:
