@@ -240,6 +240,14 @@ def insert_into(bind: sa.Connection | sa.Engine, table: sa.Table) -> sqlite.Inse
     return sqlite.insert(table) if bind.dialect.name == "sqlite" else postgresql.insert(table)
 
 
+def insert_tuples(
+    connection: sa.Connection, table: sa.Table, names: Sequence[str], rows: Sequence[tuple[object, ...]]
+) -> None:
+    """Each row has the columns of these names. The driver gets the rows as they are, at half the cost."""
+    places = ", ".join(["?" if connection.dialect.name == "sqlite" else "%s"] * len(names))
+    connection.exec_driver_sql(f"INSERT INTO {table.name} ({', '.join(names)}) VALUES ({places})", rows)
+
+
 def upsert(
     connection: sa.Connection, table: sa.Table, rows: Iterable[Sequence[Any]], add: bool = False
 ) -> None:

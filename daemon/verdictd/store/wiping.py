@@ -29,8 +29,7 @@ def forget(connection: sa.Connection, statement: sa.Delete) -> int:
     """Deletes rows that hold history, and notes that a wipe is owed. Returns how many there were."""
     deleted = connection.execute(statement).rowcount
     if deleted and connection.dialect.name == "sqlite":
-        note = documents.insert().values(name=_DELETED, content=repr(time.time()))
-        connection.execute(note.prefix_with("OR REPLACE"))
+        write_document(connection, _DELETED, repr(time.time()))
     return deleted
 
 

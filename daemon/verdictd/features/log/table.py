@@ -11,7 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from verdictd.store.database import Database, Serial, metadata
+from verdictd.store.database import Database, Serial, insert_tuples, metadata
 from verdictd.store.documents import read_document, write_document
 from verdictd.store.wiping import forget
 
@@ -53,12 +53,9 @@ _TRIMMED = "log trimmed"
 
 
 def append_rows(database: Database, rows: Sequence[tuple[object, ...]]) -> None:
-    """Each row has the table's columns after `id`. The driver gets them as they are, at half the cost."""
-    places = ", ".join(["?" if database.is_sqlite else "%s"] * len(_COLUMNS))
+    """Each row has the table's columns after `id`."""
     with database.write() as connection:
-        connection.exec_driver_sql(
-            f"INSERT INTO decision_log ({', '.join(_COLUMNS)}) VALUES ({places})", rows
-        )
+        insert_tuples(connection, decision_log, _COLUMNS, rows)
 
 
 def add_counts(database: Database, rows: Sequence[tuple[Any, ...]]) -> None:

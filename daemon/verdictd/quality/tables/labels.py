@@ -14,7 +14,7 @@ from verdictd.quality.maths.labels import ABOUT_HARM, UNSURE, Label, LabelledVer
 from verdictd.quality.maths.sampling import MINUTE
 from verdictd.quality.tables.audit import audit_sample
 from verdictd.quality.tables.served import SERVED, from_cells, served_columns, to_cells
-from verdictd.store.database import metadata, upsert
+from verdictd.store.database import insert_tuples, metadata, upsert
 from verdictd.urls.canonical import Url
 
 _KEY_BYTES = 16
@@ -64,11 +64,7 @@ def put_labels(connection: sa.Connection, by_key: Mapping[bytes, Label]) -> None
         pair = LabelledVerdict.of(label, served)
         changes[int(at // MINUTE), pair] += 1
         rows.append((key, at, url, label, pair.status, *to_cells(served)))
-    # Tuples halve the time that a large import holds the lock.
-    marks = ", ".join(["?" if connection.dialect.name == "sqlite" else "%s"] * len(labels.c))
-    connection.exec_driver_sql(
-        f"INSERT INTO labels ({', '.join(c.name for c in labels.c)}) VALUES ({marks})", rows
-    )
+    insert_tuples(connection, labels, [column.name for column in labels.c], rows)
     change_counts(connection, changes)
 
 
