@@ -69,6 +69,9 @@ def test_too_many_large_bodies_are_refused_and_small_ones_go_on(serve):
         assert is_well(daemon)
         assert daemon.post("/v1/decide/batch", {"requests": [{"url": "printer"}] * 100}).status == 200
         assert worker_memory(daemon) - before < 150 * 2**20
+    # Until the worker has seen those clients go, they still fill its line.
+    [worker] = psutil.Process(daemon.process.pid).children()
+    eventually(lambda: not any(each.raddr for each in worker.net_connections("tcp")))
     assert daemon.post("/v1/decide/batch", {"requests": [{"url": "printer"}] * 10_000}).status == 200
 
 

@@ -165,6 +165,7 @@ def test_a_pipe_or_a_device_is_refused(serve, tmp_path):
 def test_an_edit_on_a_full_disk_is_served_and_kept_once_there_is_room(serve, tmp_path, count):
     (tmp_path / "list.txt").write_text(hosts("listed", count))
     daemon = serve(RULES_ONLY)
+    eventually((daemon.state / "last-good-policy.json").exists)  # which is written just after the start
     process, unlimited = psutil.Process(daemon.process.pid), resource.RLIM_INFINITY
     process.rlimit(resource.RLIMIT_FSIZE, (0, unlimited))
     daemon.edit(POLICY)
